@@ -1,0 +1,68 @@
+"""Bottleneck Conditional Density Estimation (Shu, Bui and Ghavamzadeh, ICML 2017).
+
+`__all__` is the public interface. Each name is imported on first use, so that reading data or asking for
+`bcde --help` does not wait for TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bcde_tf.data.container import SemiSupervisedData
+    from bcde_tf.data.tasks import ImageTask, load_task
+    from bcde_tf.models.bcde import BCDE
+    from bcde_tf.models.convolutional import conv_decoder, conv_encoder
+    from bcde_tf.models.cvae import CVAE, GSNN
+    from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Gaussian, Likelihood
+    from bcde_tf.models.loading import load_model
+    from bcde_tf.plots import plot_completions, plot_history
+    from bcde_tf.training.conditional import ConditionalTrainer
+    from bcde_tf.training.history import History
+    from bcde_tf.training.hybrid import HybridTrainer
+
+__version__ = "0.1.0"
+__all__ = [
+    "BCDE",
+    "CVAE",
+    "GSNN",
+    "Bernoulli",
+    "ConditionalTrainer",
+    "DiscretizedLogistic",
+    "Gaussian",
+    "History",
+    "HybridTrainer",
+    "ImageTask",
+    "Likelihood",
+    "SemiSupervisedData",
+    "conv_decoder",
+    "conv_encoder",
+    "load_model",
+    "load_task",
+    "plot_completions",
+    "plot_history",
+]
+
+_HOMES = {
+    "data.container": ["SemiSupervisedData"],
+    "data.tasks": ["ImageTask", "load_task"],
+    "models.bcde": ["BCDE"],
+    "models.convolutional": ["conv_decoder", "conv_encoder"],
+    "models.cvae": ["CVAE", "GSNN"],
+    "models.likelihoods": ["Bernoulli", "DiscretizedLogistic", "Gaussian", "Likelihood"],
+    "models.loading": ["load_model"],
+    "plots": ["plot_completions", "plot_history"],
+    "training.conditional": ["ConditionalTrainer"],
+    "training.history": ["History"],
+    "training.hybrid": ["HybridTrainer"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"bcde_tf.{module}"), name)
+    raise AttributeError(f"module 'bcde_tf' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,65 @@
+"""Images and files from tensorflow-datasets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from bcde_tf.data.images import ImageSet, allocate, held_out
+
+# Otherwise every builder first asks Google's bucket for its metadata, and waits minutes when offline.
+tfds.core.utils.gcs_utils._is_gcs_disabled = True
+
+
+def builder(name: str) -> tfds.core.DatasetBuilder:
+    if name.partition("/")[0].partition(":")[0] not in tfds.list_builders(with_community_datasets=False):
+        raise ValueError(f"{name!r} is neither a folder nor a data set of tensorflow-datasets")
+    return tfds.builder(name)
+
+
+def read(source: tfds.core.DatasetBuilder, archives: Path | None) -> ImageSet:
+    """Prepare and read an image set. Archives in the folder `archives` are not downloaded."""
+    features = source.info.features
+    shape = features["image"].shape if "image" in features else ()
+    if len(shape) != 3 or None in shape or features["image"].np_dtype != np.uint8:
+        raise ValueError(f"{source.name} is not a set of 8-bit images of one size")
+    try:
+        source.download_and_prepare(
+            download_config=tfds.download.DownloadConfig(manual_dir=archives, try_download_gcs=False)
+        )
+    except (OSError, tfds.download.DownloadError, tfds.download.download_manager.NonMatchingChecksumError) as error:
+        raise OSError(f"cannot get {source.name}; give a folder with its archives ({str(error)[:200]})") from None
+    splits = source.info.splits
+    if "train" not in splits:
+        raise ValueError(f"{source.name} has no train split")
+    present = [split for split in ("train", "validation", "test") if split in splits]
+    images = allocate(source.name, sum(splits[split].num_examples for split in present), shape)
+    labeled = "label" in features and features["label"].shape == ()
+    labels, rows, end = np.zeros(len(images), np.int64), {}, 0
+    for split in present:
+        start = end
+        for batch in tfds.as_numpy(source.as_dataset(split, batch_size=1000)):
+            here = slice(end, end + len(batch["image"]))
+            images[here], labels[here], end = batch["image"], batch["label"] if labeled else 0, here.stop
+        rows[split] = slice(start, end)
+    held = held_out(rows["train"].stop)
+    for split in ("test", "validation"):
+        if split not in rows:
+            stop = rows["train"].stop
+            rows["train"], rows[split] = slice(0, stop - held), slice(stop - held, stop)
+    return ImageSet.cut(images, labels if labeled else None, rows)
+
+
+def download(name: str, filenames: Sequence[str]) -> list[Path]:
+    """Fetch and verify just some of a data set's files. Preparing it would fetch all of them."""
+    source = builder(name)
+    known: dict[str, Any] = {info.filename: url for url, info in source.url_infos.items()}
+    manager = tfds.download.DownloadManager(
+        download_dir=Path(source.data_dir_root) / "downloads", url_infos=source.url_infos, dataset_name=name
+    )
+    try:
+        return [Path(path) for path in manager.download([known[filename] for filename in filenames])]
+    except (OSError, tfds.download.DownloadError, tfds.download.download_manager.NonMatchingChecksumError) as error:
+        raise OSError(f"cannot download {' and '.join(filenames)}; give a folder instead ({str(error)[:200]})") from None

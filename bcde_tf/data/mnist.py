@@ -1,0 +1,64 @@
+"""The authors' statically binarized MNIST, which ships with the package. `python -m bcde_tf.data.mnist` rebuilds it."""
+
+import argparse
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from bcde_tf import files
+from bcde_tf.data.images import SPLITS, ImageSet, binarize
+
+FILE = Path(__file__).with_name("binarized_mnist.npz")
+ARCHIVES = [f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
+SHA256 = {
+    "train": "64e95ad3c559957a73322e6a24fddb132bb4a91f6b690ad3f44e21c94bfcf5fe",
+    "validation": "4b76e482b1e1493c84176e0650519efbf5e0ce88c499936e74337eaa011677d7",
+    "test": "99713796f7af273e7f67bdaf6b0a54d9434518aab56041fc49bacb7e53dff652",
+}
+
+
+def load() -> ImageSet:
+    with np.load(FILE) as stored:
+        return ImageSet(
+            {split: np.unpackbits(stored[f"{split}_images"], axis=1).reshape(-1, 28, 28, 1) for split in SPLITS},
+            {split: stored[f"{split}_labels"].astype(np.int64) for split in SPLITS},
+        )
+
+
+def rebuild(archives: Path | None) -> None:
+    """Binarize MNIST again, check it against the authors' arrays, and write it."""
+    if archives and (missing := [name for name in ARCHIVES if not (archives / name).is_file()]):
+        raise ValueError(f"{archives} lacks {', '.join(missing)}")
+    import tensorflow_datasets as tfds
+
+    from bcde_tf.data import catalog
+
+    class OrderedMnist(tfds.image_classification.MNIST):
+        """MNIST in file order, on which the validation split and the binarization depend."""
+
+        url_infos = catalog.builder("mnist").url_infos
+
+        def _info(self) -> tfds.core.DatasetInfo:
+            return tfds.core.DatasetInfo(builder=self, features=super()._info().features, disable_shuffling=True)
+
+    source = catalog.read(OrderedMnist(), archives)
+    assert source.labels is not None
+    arrays = {}
+    for split, images in binarize(source.images).items():
+        if hashlib.sha256(images.tobytes()).hexdigest() != SHA256[split]:
+            raise ValueError(f"the rebuilt {split} images differ from the authors'")
+        arrays[f"{split}_images"] = np.packbits(images.reshape(len(images), -1), axis=1)
+        arrays[f"{split}_labels"] = source.labels[split].astype(np.uint8)
+    with files.replacing(FILE) as partial:
+        np.savez_compressed(partial, allow_pickle=False, **arrays)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Rebuild and verify the binarized MNIST.")
+    parser.add_argument("archives", nargs="?", type=Path, help="a folder with the four archives, to work offline")
+    try:
+        rebuild(parser.parse_args().archives)
+    except (ValueError, OSError) as error:
+        raise SystemExit(f"error: {error}") from None
+    print(f"Rebuilt {FILE.name}: all three splits match the authors' checksums.")

@@ -1,0 +1,69 @@
+"""File handling that models, checkpoints and run records share."""
+
+import contextlib
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+PathLike = str | os.PathLike[str]
+MAX_UNPACKED_BYTES = 16 * 2**30
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `path` at once and whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def check_signature(path: Path, signature: bytes, kind: str) -> None:
+    """Refuse a file that does not start as `kind` does, and say what it is instead."""
+    with path.open("rb") as file:
+        start = file.read(512)
+    if start.startswith(signature):
+        return
+    if not start:
+        found = "it is empty"
+    elif b"<html" in start.lower() or b"<!doctype" in start.lower():
+        found = "it is an HTML page, as a failed download leaves"
+    elif all(byte >= 9 for byte in start):
+        found = "it is text, such as CSV"
+    else:
+        found = "it is in another format"
+    raise ValueError(f"{path} is not {kind}: {found}")
+
+
+@contextlib.contextmanager
+def open_zip(path: Path, kind: str) -> Iterator[zipfile.ZipFile]:
+    """Open a format that is built on ZIP, and name the file in any error about damage."""
+    check_signature(path, b"PK", kind)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB")
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{path} is truncated or damaged ({error})") from None
+
+
+def check_version(source: object, found: Any, supported: int) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise ValueError(f"{source} was not written by bcde-tf: it has no format version")
+    if found > supported:
+        raise ValueError(f"{source} has format {found}, newer than this release reads ({supported}): upgrade bcde-tf")

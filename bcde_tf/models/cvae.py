@@ -1,0 +1,82 @@
+"""The baselines of Sohn, Lee and Yan (2015): one stochastic layer, and x reaches the decoder directly."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from bcde_tf import checks
+from bcde_tf.models.base import ConditionalModel
+from bcde_tf.models.distributions import Noise, draw, log_ratio, no_noise, tfd
+from bcde_tf.models.ladder import Estimate
+from bcde_tf.models.likelihoods import register
+from bcde_tf.models.space import Observed
+
+
+@register
+class CVAE(ConditionalModel):
+    """The conditional variational autoencoder (Eq. 6). Make one with `CVAE.for_data`.
+
+    Args:
+        gsnn_weight: Train on (1 - weight) times the CVAE's bound plus weight times the GSNN's objective.
+        **options: Those of `ConditionalModel`.
+    """
+
+    def __init__(
+        self, x_shape: checks.Shape, y_shape: checks.Shape, *, gsnn_weight: float = 0.0, **options: Any
+    ) -> None:
+        super().__init__(x_shape, y_shape, **options)
+        self.gsnn_weight = checks.real("gsnn_weight", gsnn_weight, 1)
+        self._add_networks("x_to_z", *(["xy_to_z"] if self.gsnn_weight < 1 else []), "xz_to_y")
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "gsnn_weight": self.gsnn_weight}
+
+    def _posterior(self, x: Observed, y: Observed, prior: tfd.Normal, training: bool) -> tfd.Normal:
+        if self.gsnn_weight == 1:
+            return prior
+        return self.xy_to_z(tf.concat([x.input, y.input], -1), training=training)
+
+    def _decode(self, x: Observed, z: tf.Tensor, training: bool) -> tfd.Distribution:
+        repeated = tf.broadcast_to(x.input, [*z.shape[:-1], self._x.size])
+        return self.xz_to_y(tf.concat([repeated, z], -1), training=training)
+
+    def _bound(self, x: Observed, y: Observed, p: tfd.Normal, q: tfd.Normal, z: tf.Tensor, training: bool) -> Estimate:
+        """E ln[p(z | x) p(y | x, z) / q(z)] at z drawn from q. With q = p it is the GSNN's objective."""
+        return Estimate(self._y.log_prob(self._decode(x, z, training), y), log_ratio(p, q, z))
+
+    def _estimator(self, x: Observed, y: Observed, training: bool) -> Callable[[Noise], Estimate]:
+        p = self.x_to_z(x.input, training=training)
+        q = self._posterior(x, y, p, training)
+        return lambda noise: self._bound(x, y, p, q, draw(q, noise, "C/z"), training)
+
+    def _term_weights(self) -> dict[str, float]:
+        return {name: w for name, w in {"C": 1 - self.gsnn_weight, "GSNN": self.gsnn_weight}.items() if w}
+
+    def _terms(self, x: Observed, y: Observed, noise: Noise) -> dict[str, Estimate]:
+        p = self.x_to_z(x.input, training=True)
+        q = {"C": self._posterior(x, y, p, training=True), "GSNN": p}
+        return {
+            name: self._bound(x, y, p, q[name], draw(q[name], noise, f"{name}/z"), training=True)
+            for name in self._term_weights()
+        }
+
+    def _prior(self, x: Observed) -> tfd.Normal:
+        return self.x_to_z(x.input)
+
+    def _generate(self, x: Observed, z: tf.Tensor, noise: Noise) -> tfd.Distribution:
+        return self._decode(x, z, training=False)
+
+    def _reconstruct(self, x: Observed, y: Observed) -> tfd.Distribution:
+        return self._generate(x, self._posterior(x, y, self._prior(x), training=False).loc, no_noise)
+
+
+@register
+class GSNN(CVAE):
+    """The Gaussian stochastic neural network: a CVAE whose z always comes from the prior p(z | x)."""
+
+    def __init__(self, x_shape: checks.Shape, y_shape: checks.Shape, **options: Any) -> None:
+        super().__init__(x_shape, y_shape, gsnn_weight=1.0, **options)
+
+    def get_config(self) -> dict[str, Any]:
+        return ConditionalModel.get_config(self)

@@ -1,0 +1,128 @@
+"""The bodies and heads that networks are made of. Each takes flat rows, (n, size)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+import tf_keras
+
+from bcde_tf.checks import Shape
+from bcde_tf.models.distributions import tfd
+from bcde_tf.models.likelihoods import MIN_VARIANCE
+from bcde_tf.models.space import Space
+
+Layer = tf_keras.layers.Layer
+MOMENTUM = 0.99
+EPSILON = 1e-3
+
+
+class NormalizedDense(Layer):
+    """A dense layer and batch norm. The rows may be `groups` equal batches, each normalised by its own statistics."""
+
+    def __init__(self, units: int, name: str) -> None:
+        super().__init__(name=name)
+        self.units = units
+
+    def build(self, shape: tf.TensorShape) -> None:
+        self.kernel = self.add_weight("kernel", [shape[-1], self.units], initializer="glorot_uniform")
+        self.bias = self.add_weight("bias", [self.units], initializer="zeros")
+        self.gamma = self.add_weight("gamma", [self.units], initializer="ones")
+        self.beta = self.add_weight("beta", [self.units], initializer="zeros")
+        self.moving_mean = self.add_weight("moving_mean", [self.units], initializer="zeros", trainable=False)
+        self.moving_variance = self.add_weight("moving_variance", [self.units], initializer="ones", trainable=False)
+
+    def call(self, rows: tf.Tensor, training: bool = False, groups: int = 1) -> tf.Tensor:
+        product = rows @ self.kernel
+        if not training:
+            gain = self.gamma * tf.math.rsqrt(self.moving_variance + EPSILON)
+            return product * gain + (self.beta + gain * (self.bias - self.moving_mean))
+        # Subtracting the batch mean cancels the bias, so it reaches only the moving mean.
+        batches = tf.reshape(product, [groups, -1, self.units])
+        mean, variance = tf.nn.moments(batches, [1], keepdims=True)
+        for moving, batch in ((self.moving_mean, mean + self.bias), (self.moving_variance, variance)):
+            moving.assign_add((1 - MOMENTUM) * (tf.reduce_mean(batch, [0, 1]) - moving))
+        normalized = (batches - mean) * tf.math.rsqrt(variance + EPSILON)
+        return tf.reshape(normalized * self.gamma + self.beta, [-1, self.units])
+
+
+class MLP(Layer):
+    """The paper's body: two batch-normalised hidden layers of ELUs."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(name="mlp")
+        self.hidden = [NormalizedDense(width, f"hidden_{i}") for i in range(2)]
+
+    def call(self, rows: tf.Tensor, training: bool = False, groups: int = 1) -> tf.Tensor:
+        for layer in self.hidden:
+            rows = tf.nn.elu(layer(rows, training=training, groups=groups))
+        return rows
+
+
+class Towers(Layer):
+    """Gives each part of a row, in its own shape, to its own encoder, and all their features to a trunk."""
+
+    def __init__(self, shapes: Sequence[Shape], encoders: Sequence[Layer | None], trunk: Layer | None) -> None:
+        super().__init__(name="towers")
+        self.shapes = shapes
+        self.encoders = [tf_keras.layers.Identity() if encoder is None else encoder for encoder in encoders]
+        self.trunk = trunk
+
+    def call(self, rows: tf.Tensor, training: bool = False) -> tf.Tensor:
+        parts = tf.split(rows, [math.prod(shape) for shape in self.shapes], -1)
+        features = [
+            _flatten(encoder(tf.reshape(part, [-1, *(shape or [1])]), training=training))
+            for part, shape, encoder in zip(parts, self.shapes, self.encoders, strict=True)
+        ]
+        joined = tf.concat(features, -1)
+        return joined if self.trunk is None else self.trunk(joined, training=training)
+
+
+class GaussianHead(Layer):
+    """Features to the mean and variance of a latent layer, which `distribution` turns into a `tfd.Normal`."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(name="head")
+        self.outputs = [NormalizedDense(size, "mean"), NormalizedDense(size, "variance")]
+        self.distribution = tfp.layers.DistributionLambda(self._normal, convert_to_tensor_fn=tfd.Distribution.mode)
+
+    @staticmethod
+    def _normal(outputs: Sequence[tf.Tensor]) -> tfd.Normal:
+        return tfd.Normal(outputs[0], tf.sqrt(tf.nn.softplus(outputs[1]) + MIN_VARIANCE))
+
+    def call(self, features: tf.Tensor, training: bool = False, groups: int = 1) -> list[tf.Tensor]:
+        return [layer(_flatten(features), training=training, groups=groups) for layer in self.outputs]
+
+
+class ObservationHead(Layer):
+    """Features to the outputs that a likelihood asks for, which `distribution` turns into p(x | z) or p(y | z).
+
+    Features that have an image's height and width are mapped pixel by pixel, as by a 1x1 convolution.
+    """
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(name="head")
+        self.shape, self.names = space.shape, space.likelihood.outputs
+        self.distribution = tfp.layers.DistributionLambda(
+            space.distribution, convert_to_tensor_fn=tfd.Distribution.mode
+        )
+
+    def build(self, shape: tf.TensorShape) -> None:
+        self.per_pixel = len(shape) > 2 and tuple(shape[1:-1]) == self.shape[:-1]
+        units = self.shape[-1] if self.per_pixel else math.prod(self.shape)
+        self.outputs = [tf_keras.layers.Dense(units, name=name) for name in self.names]
+
+    def call(self, features: tf.Tensor, **unused: Any) -> list[tf.Tensor]:
+        return [_flatten(layer(features if self.per_pixel else _flatten(features))) for layer in self.outputs]
+
+    def start_biases(self, biases: Sequence[np.ndarray]) -> None:
+        """Set the biases that are still zero, so that a trained model keeps its own."""
+        for layer, bias in zip(self.outputs, biases, strict=False):
+            if not layer.bias.numpy().any():
+                layer.bias.assign(bias.reshape(-1, layer.units).mean(0).astype(np.float32))
+
+
+def _flatten(features: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(features, [-1, math.prod(features.shape[1:])])

@@ -1,0 +1,102 @@
+"""One link of a graphical model: a body, a head and a TFP distribution layer."""
+
+import contextlib
+import dataclasses
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+import tf_keras
+from tf_keras.src import backend
+
+from bcde_tf.models.distributions import tfd
+from bcde_tf.models.layers import MLP, GaussianHead, Layer, ObservationHead, Towers
+from bcde_tf.models.space import Space
+
+
+class Network(Layer):
+    """Maps rows (..., n, size) to a distribution for each row."""
+
+    def __init__(self, body: Layer, head: GaussianHead | ObservationHead, name: str) -> None:
+        super().__init__(name=name)
+        self.body, self.head = body, head
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tfd.Distribution:
+        features = self.body(tf.reshape(inputs, [-1, inputs.shape[-1]]), training=training)
+        outputs = self.head(features, training=training)
+        return self.head.distribution([tf.reshape(output, [*inputs.shape[:-1], -1]) for output in outputs])
+
+    def each(self, batches: Mapping[str, tf.Tensor], training: bool) -> dict[str, tfd.Distribution]:
+        """Call the network on each batch, with batch-norm statistics of its own.
+
+        Equal batches go through an MLP in one matrix product, which is faster than several small ones.
+        """
+        shapes = {tuple(batch.shape) for batch in batches.values()}
+        if not (training and isinstance(self.body, MLP) and len(batches) > 1 and len(shapes) == 1):
+            return {name: self(batch, training=training) for name, batch in batches.items()}
+        features = self.body(tf.concat(list(batches.values()), 0), training=True, groups=len(batches))
+        outputs = [tf.split(output, len(batches)) for output in self.head(features, training=True, groups=len(batches))]
+        return {name: self.head.distribution(list(parts)) for name, *parts in zip(batches, *outputs, strict=True)}
+
+    def named_weights(self) -> dict[str, tf.Variable]:
+        """Weights by NETWORK/LAYER/WEIGHT. Keras's own names count instances, so they differ between copies."""
+        if isinstance(self.body, MLP):
+            owned = [(layer.name, weight) for layer in self.body.hidden for weight in layer.weights]
+        else:
+            owned = [(f"body_{i}", weight) for i, weight in enumerate(self.body.weights)]
+        owned += [(layer.name, weight) for layer in self.head.outputs for weight in layer.weights]
+        return {f"{self.name}/{owner}/{weight.name.split('/')[-1].split(':')[0]}": weight for owner, weight in owned}
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkFactory:
+    """Builds any link from its name, as often as asked: "xy_to_z2" reads x and y and gives a Gaussian over z2.
+
+    Attributes:
+        bodies: Keras configs of the user's bodies, under "x_encoder", "y_decoder" and so on.
+    """
+
+    x: Space
+    y: Space
+    hidden_size: int
+    latent_size: int
+    bodies: Mapping[str, dict[str, Any]]
+    seed: int
+
+    def __call__(self, name: str, owner: str) -> Network:
+        source, target = name.split("_to_")
+        sources = list(source) if source in ("xy", "xz") else [source]
+        spaces = {"x": self.x, "y": self.y}
+        shapes = [spaces[part].shape if part in spaces else (self.latent_size,) for part in sources]
+        with _initializer_seed(f"{self.seed}/{owner}/{name}"):
+            encoders = [self._copy(f"{part}_encoder") for part in sources]
+            body = self._copy(f"{target}_decoder") or MLP(self.hidden_size)
+            if any(encoders):
+                body = Towers(shapes, encoders, trunk=body if len(sources) > 1 else None)
+            head = ObservationHead(spaces[target]) if target in spaces else GaussianHead(self.latent_size)
+            network = Network(body, head, name)
+            network(tf.zeros([1, sum(map(math.prod, shapes))]))
+        return network
+
+    def _copy(self, role: str) -> Layer | None:
+        if role not in self.bodies:
+            return None
+        return tf_keras.saving.deserialize_keras_object(self.bodies[role], safe_mode=True)
+
+
+def named_weights(networks: Sequence[Network], *, trainable: bool = False) -> dict[str, tf.Variable]:
+    chosen = {w.ref() for network in networks for w in (network.trainable_weights if trainable else network.weights)}
+    return {name: w for network in networks for name, w in network.named_weights().items() if w.ref() in chosen}
+
+
+@contextlib.contextmanager
+def _initializer_seed(seed: str) -> Iterator[None]:
+    """Seed Keras's initialisers, users' included. `set_random_seed` would also reseed the caller's own generators."""
+    previous = getattr(backend._SEED_GENERATOR, "generator", None)
+    backend._SEED_GENERATOR.generator = random.Random(seed)
+    try:
+        yield
+    finally:
+        backend._SEED_GENERATOR.generator = previous

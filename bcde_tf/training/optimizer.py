@@ -1,0 +1,39 @@
+"""Adam with the authors' two gradient clips."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+MAX_NORM = 4.0
+MAX_ENTRY = 0.9
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+
+
+def clip(gradients: Mapping[str, tf.Tensor]) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+    """Scale all gradients to a global norm of at most 4, then clip each entry to 0.9. Also returns the norm."""
+    norm = tf.linalg.global_norm(list(gradients.values()))
+    factor = MAX_NORM / tf.maximum(norm, MAX_NORM)
+    return {name: tf.clip_by_value(factor * g, -MAX_ENTRY, MAX_ENTRY) for name, g in gradients.items()}, norm
+
+
+class Adam:
+    """Written out because a Keras optimizer applies only one of the two clips, and keeps its moments by position."""
+
+    def __init__(self, variables: Mapping[str, tf.Variable], weight_decay: float) -> None:
+        self.variables, self.weight_decay = variables, weight_decay
+        self.moments = {f"{kind}/{name}": tf.Variable(tf.zeros_like(v)) for kind in "mv" for name, v in variables.items()}
+
+    def apply(self, gradients: Mapping[str, tf.Tensor], step: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+        """Take step number `step`, counted from 0. Returns the gradients' norm before clipping."""
+        gradients, norm = clip(gradients)
+        t = tf.cast(step + 1, tf.float32)
+        corrected_rate = rate * tf.sqrt(1 - BETA_2**t) / (1 - BETA_1**t)
+        for name, gradient in gradients.items():
+            variable, m, v = self.variables[name], self.moments[f"m/{name}"], self.moments[f"v/{name}"]
+            m.assign(BETA_1 * m + (1 - BETA_1) * gradient)
+            v.assign(BETA_2 * v + (1 - BETA_2) * tf.square(gradient))
+            change = corrected_rate * m / (tf.sqrt(v) + EPSILON)
+            if self.weight_decay and name.endswith("kernel"):
+                change += rate * self.weight_decay * variable
+            variable.assign_sub(change)
+        return norm

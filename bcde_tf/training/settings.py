@@ -1,0 +1,118 @@
+"""The settings that all trainers share, and their automatic values."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from bcde_tf import checks
+
+MAX_BATCH_SIZE = 16_384
+MIN_AUTOMATIC_STEPS = 2_000
+MAX_AUTOMATIC_STEPS = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Everything, beyond the model, the data and the objective, that decides a run's result.
+
+    The defaults here are the paper's. When `epochs` is left out, `resolve` replaces them with an automatic schedule.
+
+    Attributes:
+        epochs: How long to train.
+        steps_per_epoch: By default, one pass over the training set.
+        validate_every: Epochs between validations. The last epoch is always validated.
+        validation_samples: Importance samples of the validation loss.
+        batch_size: Rows of each kind in a step.
+        learning_rate: Adam's rate, at its peak.
+        warmup_steps: Steps over which the rate rises to its peak.
+        decay_fraction: The last part of the run, over which the rate falls linearly to zero.
+        weight_decay: Decoupled weight decay on kernels: a step shrinks them by this times the rate.
+        kl_warmup_fraction: The first part of the run, over which the KL terms' weight rises from 0.2 to 1.
+        start_biases: Start the decoders' output biases at the data's marginals.
+        patience: Stop after this many validations without a new best.
+        curve_every: Epochs between 1-sample losses on the validation and test pairs, which are only logged.
+        jit_compile: Compile the whole step with XLA.
+        seed: Decides batches and noise.
+    """
+
+    epochs: int
+    steps_per_epoch: int
+    validate_every: int
+    validation_samples: int
+    batch_size: int = 100
+    learning_rate: float = 5e-4
+    warmup_steps: int = 0
+    decay_fraction: float = 0.0
+    weight_decay: float = 0.0
+    kl_warmup_fraction: float = 0.0
+    start_biases: bool = False
+    patience: int | None = None
+    curve_every: int | None = None
+    jit_compile: bool = True
+    seed: int = 0
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], *, rows: int, pairs: int, validation_pairs: int) -> Self:
+        """Check what the user gave, and fill in the rest from the size of the data. An epoch passes over `rows`."""
+        if unknown := given.keys() - _CHECKS.keys():
+            raise TypeError(f"unknown setting {min(unknown)!r}; the trainers take {', '.join(_CHECKS)}")
+        chosen = {name: _CHECKS[name](name, value) for name, value in given.items() if value is not None}
+        batch_size = chosen.get("batch_size", cls.batch_size)
+        one_pass = max(1, rows // batch_size)
+        samples = chosen.setdefault("validation_samples", int(np.clip(100_000 // validation_pairs, 10, 100)))
+        # Steps between validations that keep them to a small part of the run.
+        interval = max(1, validation_pairs * samples // (8 * batch_size))
+        if "epochs" in chosen:
+            chosen.setdefault("steps_per_epoch", one_pass)
+        else:
+            steps = int(np.clip(100 * pairs // batch_size, MIN_AUTOMATIC_STEPS, MAX_AUTOMATIC_STEPS))
+            chosen.setdefault("steps_per_epoch", min(max(interval, 20), steps))
+            chosen = {**AUTOMATIC, "epochs": math.ceil(steps / chosen["steps_per_epoch"]), **chosen}
+        chosen.setdefault("validate_every", math.ceil(interval / chosen["steps_per_epoch"]))
+        return cls(**chosen)
+
+    @property
+    def extendable(self) -> bool:
+        """Whether a longer run starts with the very same steps."""
+        return self.decay_fraction == 0 and self.kl_warmup_fraction == 0
+
+    def rates(self, steps: np.ndarray, total: int) -> np.ndarray:
+        rising = np.minimum(1, (steps + 1) / max(1, self.warmup_steps))
+        falling = np.minimum(1, (total - steps) / max(1, self.decay_fraction * total))
+        return self.learning_rate * rising * falling
+
+    def kl_weights(self, steps: np.ndarray, total: int) -> np.ndarray:
+        if self.kl_warmup_fraction == 0:
+            return np.ones(len(steps))
+        return np.minimum(1, 0.2 + 0.8 * steps / (self.kl_warmup_fraction * total))
+
+
+AUTOMATIC: dict[str, Any] = {
+    "learning_rate": 2e-3,
+    "warmup_steps": 200,
+    "decay_fraction": 0.6,
+    "weight_decay": 0.05,
+    "kl_warmup_fraction": 0.2,
+    "start_biases": True,
+}
+
+_CHECKS: dict[str, Any] = {
+    "epochs": checks.integer,
+    "steps_per_epoch": checks.integer,
+    "validate_every": checks.integer,
+    "validation_samples": lambda name, value: checks.integer(name, value, 1, 1_000_000),
+    "batch_size": lambda name, value: checks.integer(name, value, 2, MAX_BATCH_SIZE),
+    "learning_rate": lambda name, value: checks.real(name, value, positive=True),
+    "warmup_steps": lambda name, value: checks.integer(name, value, 0),
+    "decay_fraction": lambda name, value: checks.real(name, value, 1),
+    "weight_decay": checks.real,
+    "kl_warmup_fraction": lambda name, value: checks.real(name, value, 1),
+    "start_biases": checks.flag,
+    "patience": checks.integer,
+    "curve_every": checks.integer,
+    "jit_compile": checks.flag,
+    "seed": lambda name, value: checks.random_seed(value),
+}
