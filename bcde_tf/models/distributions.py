@@ -17,9 +17,10 @@ def stateless_noise(seed: tf.Tensor | int, step: tf.Tensor | int, samples: tuple
     """Noise that is a function of seed, step and name alone: XLA ignores the global seed, and a resumed run has none."""
 
     def noise(name: str, shape: tf.TensorShape) -> tf.Tensor:
-        # XLA seeds are 32 bits each on some devices, so the three parts are mixed into two.
         key = tf.bitwise.bitwise_xor(tf.cast(seed, tf.int64), zlib.crc32(name.encode()))
-        return tf.random.stateless_normal([*samples, *shape], tf.stack([key, tf.cast(step, tf.int64)]))
+        # Threefry exists only under XLA, where it is three times as fast as the default.
+        algorithm = "threefry" if tf.__internal__.get_enclosing_xla_context() else "philox"
+        return tf.random.stateless_normal([*samples, *shape], tf.stack([key, tf.cast(step, tf.int64)]), alg=algorithm)
 
     return noise
 

@@ -1,7 +1,7 @@
 """The bodies and heads that networks are made of. Each takes flat rows, (n, size)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,13 @@ class NormalizedDense(Layer):
         return tf.reshape(normalized * self.gamma + self.beta, [-1, self.units])
 
 
+@tf.custom_gradient
+def elu(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """`tf.nn.elu` with one plain exponential for both passes. XLA's has a slow expm1, and a second for the gradient."""
+    y = tf.maximum(x, 0) + (tf.exp(tf.minimum(x, 0)) - 1)
+    return y, lambda upstream: upstream * (tf.minimum(y, 0) + 1)
+
+
 class MLP(Layer):
     """The paper's body: two batch-normalised hidden layers of ELUs."""
 
@@ -57,7 +64,7 @@ class MLP(Layer):
 
     def call(self, rows: tf.Tensor, training: bool = False, groups: int = 1) -> tf.Tensor:
         for layer in self.hidden:
-            rows = tf.nn.elu(layer(rows, training=training, groups=groups))
+            rows = elu(layer(rows, training=training, groups=groups))
         return rows
 
 
