@@ -1,0 +1,1 @@
+"""The `bcde` command: arguments and files, and no modelling."""

@@ -1,0 +1,15 @@
+"""How our programs end: a line and a status, not a traceback."""
+
+import sys
+from collections.abc import Callable
+
+
+def run_command(command: Callable[[], int | None]) -> int:
+    try:
+        return command() or 0
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to resume.", file=sys.stderr)
+        return 130
+    except (ValueError, OSError, RuntimeError, FloatingPointError, MemoryError) as error:
+        print(f"error: {' '.join(str(error).split()) or type(error).__name__}", file=sys.stderr)
+        return 1

@@ -1,0 +1,69 @@
+"""What this machine and checkout are. `python -m reproduce.machine` prints the device's speed as JSON."""
+
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bcde_tf.runtime import start_tensorflow
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+LIBRARIES = ("tensorflow", "tf-keras", "tensorflow-probability", "numpy")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def provenance() -> dict[str, Any]:
+    import tensorflow as tf
+
+    if gpus := tf.config.list_physical_devices("GPU"):
+        device = f"GPU {tf.config.experimental.get_device_details(gpus[0]).get('device_name', '')}"
+    else:
+        cpuinfo = Path("/proc/cpuinfo")
+        named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+        device = f"CPU {named[1] if named else platform.processor()}"
+    return {
+        "commit": _commit(),
+        "versions": {"python": platform.python_version(), **{n: importlib.metadata.version(n) for n in LIBRARIES}},
+        "device": device.strip(),
+        "threads": int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or cores(),
+    }
+
+
+def _commit() -> str:
+    if not (CHECKOUT / ".git").exists():
+        return "unknown"
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    return subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=False).stdout.strip() or "unknown"
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def large_product() -> tuple[Callable[[], object], float]:
+    """A warmed-up product of two 2048x2048 matrices, which runs at the device's best float32 rate, and its FLOPs."""
+    import tensorflow as tf
+
+    matrix = tf.random.stateless_normal([2048, 2048], [0, 0])
+    product = tf.function(lambda a: tf.matmul(a, a), jit_compile=True)
+    product(matrix)
+    return lambda: product(matrix)[0, 0].numpy(), 2.0 * 2048**3
+
+
+if __name__ == "__main__":
+    started = time.perf_counter()
+    gpu_count = len(start_tensorflow().config.list_physical_devices("GPU"))
+    startup = time.perf_counter() - started
+    work, flops = large_product()
+    print(json.dumps({"rate": flops / min(seconds(work) for _ in range(3)), "startup": startup, "gpus": gpu_count}))

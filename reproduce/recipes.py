@@ -1,0 +1,101 @@
+"""Recipes: the complete settings of a cell. None relies on a default of the library."""
+
+import math
+from typing import Any
+
+from bcde_tf.methods import ARCHITECTURES, METHODS
+from reproduce.paper import TRAINING_IMAGES, Cell
+
+RunSettings = dict[str, Any]
+BATCH = 100
+
+
+def paper(cell: Cell) -> RunSettings:
+    """The authors' protocol. On two cores a conditional run with 5,000 pairs takes minutes, and a hybrid one hours."""
+    one_pass = TRAINING_IMAGES[cell.source] // BATCH
+    steps = one_pass if cell.hybrid else cell.n_labeled // BATCH
+    training = {
+        "epochs": 300,
+        "steps_per_epoch": steps,
+        "validate_every": 50,
+        "validation_samples": 100,
+        "batch_size": BATCH,
+        "learning_rate": 5e-4,
+        "warmup_steps": 0,
+        "decay_fraction": 0.0,
+        "weight_decay": 0.0,
+        "kl_warmup_fraction": 0.0,
+        "start_biases": False,
+        "patience": None,
+        # About every 500 steps. The curves are only logged, and after each short epoch they would double the time.
+        "curve_every": max(1, 500 // steps),
+        "jit_compile": True,
+    }
+    if cell.hybrid:
+        training |= {"tie_strength": cell.tie_strength, "alpha": 0.5, "shared_start": False}
+    else:
+        training |= {"pretrain_epochs": 150 if cell.method == "pretrained" else 0, "pretrain_steps_per_epoch": one_pass}
+    return {
+        "method": cell.method,
+        "data": {"source": cell.source, "task": cell.task, "n_labeled": cell.n_labeled, "shift": cell.shift},
+        "model": ARCHITECTURES[cell.source] | METHODS[cell.method][1] | {"standardize": False},
+        "training": training,
+        "test": {
+            "importance_samples": 100,
+            "rows": None,
+            # The model scores CelebA's pixels in 0..255, and the table in [-1, 1].
+            "loss_offset": round(-32 * 64 * 3 * math.log(127.5), 3) if cell.source == "celeba" else 0.0,
+        },
+    }
+
+
+def fast(cell: Cell) -> RunSettings:
+    """The paper's models, objective, data and test, trained for 30 minutes of one core at most on MNIST."""
+    settings = paper(cell)
+    if cell.source == "mnist":
+        settings["model"]["hidden_size"] = 256
+    steps, weight_decay = 30_000, 0.05
+    settings["training"] |= {
+        "epochs": 20,
+        "steps_per_epoch": steps // 20,
+        "validate_every": 2,
+        "validation_samples": 20,
+        "learning_rate": 4e-3,
+        "warmup_steps": 200,
+        "decay_fraction": 0.6,
+        "weight_decay": weight_decay,
+        "kl_warmup_fraction": 0.2,
+        "start_biases": True,
+        "curve_every": 1,
+    }
+    if cell.hybrid:
+        settings["training"]["shared_start"] = True
+    else:
+        settings["training"] |= {"pretrain_epochs": 20 * (cell.method == "pretrained"), "pretrain_steps_per_epoch": 1000}
+    return settings
+
+
+def smoke(cell: Cell) -> RunSettings:
+    """Seconds a run, to try the machinery. Its numbers mean nothing."""
+    settings = paper(cell)
+    settings["model"] |= {"hidden_size": 16, "latent_size": 4} | ({"filters": [4]} if cell.source == "celeba" else {})
+    settings["test"] |= {"importance_samples": 2, "rows": 200}
+    if cell.source != "mnist":
+        settings["data"]["n_labeled"] //= 1000
+    settings["training"] |= {
+        "epochs": 3,
+        "steps_per_epoch": 4,
+        "validate_every": 1,
+        "validation_samples": 1,
+        "batch_size": 20,
+        "learning_rate": 1e-2,
+        "start_biases": True,
+        "curve_every": 1,
+        "jit_compile": False,
+    }
+    if cell.method == "pretrained":
+        settings["training"] |= {"pretrain_epochs": 1, "pretrain_steps_per_epoch": 4}
+    return settings
+
+
+RECIPES = {"paper": paper, "fast": fast, "smoke": smoke}
