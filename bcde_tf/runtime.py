@@ -1,29 +1,45 @@
 """Starting TensorFlow in a program of ours. The library itself changes no process-wide setting."""
 
+import contextlib
+import importlib
 import logging
 import os
 import tempfile
+from collections.abc import Iterator
 from types import ModuleType
 
 
-def start_tensorflow() -> ModuleType:
-    """Import TensorFlow quietly. A GPU is shared with others, computes in full float32, and repeats its results."""
+def import_quietly() -> None:
+    """Import the library with TensorFlow. No device is touched yet, so the process may still fork."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    # Some start-up lines are written before the log level is read, and from C++, so the descriptor itself must move.
+    with _silence():
+        importlib.import_module("bcde_tf.training.hybrid")
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
+
+
+def start_tensorflow() -> ModuleType:
+    """Start TensorFlow quietly. A GPU is shared with others, computes in full float32, and repeats its results."""
+    import_quietly()
+    import tensorflow as tf
+
+    with _silence():
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        if tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.enable_op_determinism()
+        # XLA announces itself at its first use.
+        tf.function(lambda x: -x, jit_compile=True, autograph=False)(tf.zeros([]))
+    return tf
+
+
+@contextlib.contextmanager
+def _silence() -> Iterator[None]:
+    """Some start-up lines come from C++ before the log level is read, so the descriptor itself must move."""
     stderr = os.dup(2)
     with tempfile.TemporaryFile() as noise:
         os.dup2(noise.fileno(), 2)
         try:
-            import tensorflow as tf
-
-            gpus = tf.config.list_physical_devices("GPU")
-            tf.config.experimental.enable_tensor_float_32_execution(False)
-            if gpus:
-                tf.config.experimental.enable_op_determinism()
-            tf.function(tf.negative, jit_compile=True)(1.0 + tf.zeros([]))
+            yield
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)
-    return tf

@@ -17,7 +17,7 @@ def clip(gradients: Mapping[str, tf.Tensor]) -> tuple[dict[str, tf.Tensor], tf.T
 
 
 class Adam:
-    """Written out because a Keras optimizer applies only one of the two clips, and keeps its moments by position."""
+    """TensorFlow's own update. A Keras optimizer would apply only one of the clips, and keep moments by position."""
 
     def __init__(self, variables: Mapping[str, tf.Variable], weight_decay: float) -> None:
         self.variables, self.weight_decay = variables, weight_decay
@@ -27,13 +27,11 @@ class Adam:
         """Take step number `step`, counted from 0. Returns the gradients' norm before clipping."""
         gradients, norm = clip(gradients)
         t = tf.cast(step + 1, tf.float32)
-        corrected_rate = rate * tf.sqrt(1 - BETA_2**t) / (1 - BETA_1**t)
+        shared = {"lr": rate, "beta1": BETA_1, "beta2": BETA_2, "epsilon": EPSILON}
+        shared |= {"beta1_power": BETA_1**t, "beta2_power": BETA_2**t}
         for name, gradient in gradients.items():
             variable, m, v = self.variables[name], self.moments[f"m/{name}"], self.moments[f"v/{name}"]
-            m.assign(BETA_1 * m + (1 - BETA_1) * gradient)
-            v.assign(BETA_2 * v + (1 - BETA_2) * tf.square(gradient))
-            change = corrected_rate * m / (tf.sqrt(v) + EPSILON)
             if self.weight_decay and name.endswith("kernel"):
-                change += rate * self.weight_decay * variable
-            variable.assign_sub(change)
+                variable.assign(variable * (1 - rate * self.weight_decay))
+            tf.raw_ops.ResourceApplyAdam(var=variable.handle, m=m.handle, v=v.handle, grad=gradient, **shared)
         return norm
