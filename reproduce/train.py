@@ -3,9 +3,7 @@
 import argparse
 import datetime
 import math
-import os
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -42,13 +40,19 @@ def is_stand_in(source: str, training_images: int, recipe: str) -> bool:
     return stand_in
 
 
-def train(run: Run, data_dir: Path | None) -> None:
+def train(run: Run, data_dir: Path | None, verbose: bool = True) -> None:
+    """Leave the run's record and model, unless both are there."""
+    if run.record_file.exists() and run.model_file.exists():
+        return
     settings = run.settings
     data = load_data(settings, run.seed, data_dir)
     stand_in = is_stand_in(run.cell.source, len(data.x) + len(data.x_unlabeled), run.recipe)
-    start_tensorflow()
+    tf = start_tensorflow()
+    if run.recipe == "smoke":
+        # Optimising the graph would take longer than the few steps that run it.
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     provenance = machine.provenance()
-    options = settings["training"] | {"seed": run.seed, "directory": run.directory, "verbose": run.recipe != "smoke"}
+    options = settings["training"] | {"seed": run.seed, "directory": run.directory, "verbose": verbose}
     trainer = make_trainer(run.cell.method, data, settings["model"], **options)
     history = trainer.fit()
     started, offset = time.monotonic(), settings["test"]["loss_offset"]
@@ -73,7 +77,7 @@ def train(run: Run, data_dir: Path | None) -> None:
             stand_in=stand_in,
             provenance=provenance,
         ).write(run.root / run.recipe)
-    (run.directory / "checkpoint.npz").unlink()
+    (run.directory / "checkpoint.npz").unlink(missing_ok=True)
 
 
 def _curves(history: History, offset: float) -> dict[str, list[list[float]]]:
@@ -88,12 +92,6 @@ def _curves(history: History, offset: float) -> dict[str, list[list[float]]]:
     }
 
 
-def _exit_with_parent() -> None:
-    """The parent holds our standard input open. An orphan would keep the run's lock from its successor."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m reproduce.train", description="Train one run.")
     parser.add_argument("cell", choices=CELLS, metavar="CELL", help="such as mnist-q2-5000-conditional")
@@ -101,13 +99,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=Path, default=Path("runs"))
     parser.add_argument("--data", type=Path, help="the folder with SVHN or CelebA; without it they are downloaded")
-    parser.add_argument("--exit-with-parent", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.exit_with_parent:
-        threading.Thread(target=_exit_with_parent, daemon=True).start()
-    run = Run(arguments.runs, arguments.recipe, CELLS[arguments.cell], arguments.seed)
-    if not (run.record_file.exists() and run.model_file.exists()):
-        train(run, arguments.data)
+    train(Run(arguments.runs, arguments.recipe, CELLS[arguments.cell], arguments.seed), arguments.data)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,10 @@ import sys
 from collections.abc import Callable
 
 
+def describe(error: BaseException) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
+
+
 def run_command(command: Callable[[], int | None]) -> int:
     try:
         return command() or 0
@@ -11,5 +15,5 @@ def run_command(command: Callable[[], int | None]) -> int:
         print("Interrupted. Run the same command to resume.", file=sys.stderr)
         return 130
     except (ValueError, OSError, RuntimeError, FloatingPointError, MemoryError) as error:
-        print(f"error: {' '.join(str(error).split()) or type(error).__name__}", file=sys.stderr)
+        print(f"error: {describe(error)}", file=sys.stderr)
         return 1

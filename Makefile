@@ -1,0 +1,94 @@
+# `make help` lists the targets and options. docs/reproducing.md explains them.
+
+PYTHON ?= python3
+VENV ?= .venv
+RECIPE ?= paper
+REPLICATES ?= 3
+RUNS ?= runs
+DATA ?= data
+JOBS ?= 1
+
+RUN = $(VENV)/bin/python
+READY = $(VENV)/.installed $(if $(call on,GPU),$(VENV)/.installed-gpu)
+TABLES = table2 table3 table4 table5 table6 table7 table8 tables baselines sweep
+FIGURES = figure3 figure4 figure5 figure6 figure7 figures
+
+# Options reach the programs as single words, whatever they hold.
+quoted = '$(subst ','\'',$(value $(1)))'
+option = $(if $(value $(2)),--$(1)=$(call quoted,$(2)))
+on = $(filter-out 0,$($(1)))
+OPTIONS = $(call option,recipe,RECIPE) $(call option,replicates,REPLICATES) $(call option,runs,RUNS) \
+	$(call option,method,METHOD) $(call option,n-labeled,N_LABELED) $(call option,seed,SEED) \
+	$(call option,data,DATA) $(if $(call on,DOWNLOAD),--download) $(if $(call on,DRY_RUN),--dry-run) \
+	$(call option,jobs,JOBS) $(call option,threads,THREADS) $(call option,scheduler,SCHEDULER)
+unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
+
+.PHONY: help install demo test test-small lint data benchmark publish report $(TABLES) $(FIGURES)
+
+define HELP
+make demo               conditional against hybrid training on MNIST, in about 5 minutes
+make test               every test
+make test-small         train, evaluate, save and reload each method; REQUIRE_GPU=1 insists on a GPU
+make table2 .. table8   a table of the paper; `tables` makes all seven
+make figure3 .. figure7 a figure of the paper; `figures` makes all five
+make baselines          the CVAE, the GSNN and their blend
+make sweep              the search over the tie strength, on validation
+make benchmark          time the steps and the evaluation against the machine's limit
+make publish            copy finished records from RUNS to results/, and report
+make report             rebuild the tables in results/ from its records
+make data               rebuild and verify the binarized MNIST; ARCHIVES=folder works offline
+make lint               ruff and mypy
+make install            only make .venv, as every target does first; GPU=1 adds CUDA
+
+Options of tables and figures:
+  RECIPE=paper|fast|smoke  REPLICATES=3  RUNS=runs
+  METHOD=hybrid,cvae  N_LABELED=5000  SEED=0,1    train only these
+  DATA=data  DOWNLOAD=1                           where SVHN and CelebA come from
+  JOBS=2  THREADS=1  SCHEDULER=tcp://...  DRY_RUN=1
+endef
+
+help:
+	@$(info $(HELP)):
+
+$(VENV)/.installed: requirements.txt
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 13) or sys.exit("Python 3.11 to 3.13 is needed: set PYTHON=")'
+	@echo "Installing into $(VENV)" >&2
+	@$(PYTHON) -m venv $(VENV)
+	@$(RUN) -m pip install --quiet -r requirements.txt >&2
+	@$(RUN) -m pip install --quiet --no-deps --no-build-isolation --editable . >&2
+	@touch $@
+
+$(VENV)/.installed-gpu: $(VENV)/.installed
+	@$(RUN) -m pip install --constraint requirements.txt 'tensorflow[and-cuda]' >&2
+	@touch $@
+
+install: $(READY)
+
+demo: $(READY)
+	@$(RUN) -m bcde_tf demo --out=$(call quoted,RUNS)/demo
+
+test: $(READY)
+	$(RUN) -m pytest --numprocesses=2 --dist=worksteal
+
+test-small: $(READY)
+	REQUIRE_GPU=$(if $(call on,REQUIRE_GPU),1,0) $(RUN) -m pytest -s tests/test_device.py
+
+lint: $(READY)
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(RUN) -m mypy
+
+data: $(READY)
+	@$(RUN) -m bcde_tf.data.mnist $(if $(value ARCHIVES),$(call quoted,ARCHIVES))
+
+$(TABLES) $(FIGURES): $(READY)
+	@$(RUN) -m reproduce $@ $(OPTIONS)
+
+benchmark: $(READY)
+	@$(RUN) -m reproduce.benchmark $(call option,runs,RUNS)
+
+publish: $(READY)
+	@$(RUN) -m reproduce.report $(call option,publish,RUNS)
+
+report: $(READY)
+	@$(RUN) -m reproduce.report
