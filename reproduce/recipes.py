@@ -25,6 +25,7 @@ def paper(cell: Cell) -> RunSettings:
         "decay_fraction": 0.0,
         "weight_decay": 0.0,
         "kl_warmup_fraction": 0.0,
+        "frozen_norm_fraction": 0.0,
         "start_biases": False,
         "patience": None,
         # About every 500 steps. The curves are only logged, and after each short epoch they would double the time.

@@ -224,9 +224,9 @@ class ConditionalModel(tf_keras.Model, abc.ABC):
     def _reconstruct(self, x: Observed, y: Observed) -> tfd.Distribution:
         """The distribution of y at the mode of q(z | x, y)."""
 
-    def _terms(self, x: Observed, y: Observed, noise: Noise) -> dict[str, Estimate]:
+    def _terms(self, x: Observed, y: Observed, noise: Noise, training: bool) -> dict[str, Estimate]:
         """The terms of conditional training, which `_term_weights` weighs."""
-        return {"C": self._estimator(x, y, training=True)(noise)}
+        return {"C": self._estimator(x, y, training)(noise)}
 
     def _term_weights(self) -> dict[str, float]:
         return {"C": 1.0}

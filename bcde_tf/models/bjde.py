@@ -45,9 +45,9 @@ class BJDE(tf_keras.Model):
         """ln p(x, y) >= Jxy = E ln[p(z) p(x | z) p(y | z) / q(z | x, y)] (Eq. 9)."""
         return Bound(q_z2=ladder.posterior(x, y, self.factored), p_z2=tfd.Normal(0.0, 1.0), x=x, y=y)
 
-    def _terms(self, batch: Mapping[str, Observed], noise: Noise) -> dict[str, Estimate]:
+    def _terms(self, batch: Mapping[str, Observed], noise: Noise, training: bool) -> dict[str, Estimate]:
         """Every bound that a training batch allows. It holds any of x and y (pairs), x_unlabeled and y_unlabeled."""
-        ladder = Ladder(self._links(), self._x, self._y, training=True)
+        ladder = Ladder(self._links(), self._x, self._y, training)
         xs = ladder.encode_x({name: rows for name, rows in batch.items() if name.startswith("x")})
         ys = ladder.encode_y(
             {name: rows for name, rows in batch.items() if name.startswith("y")},

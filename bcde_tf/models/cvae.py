@@ -53,11 +53,11 @@ class CVAE(ConditionalModel):
     def _term_weights(self) -> dict[str, float]:
         return {name: w for name, w in {"C": 1 - self.gsnn_weight, "GSNN": self.gsnn_weight}.items() if w}
 
-    def _terms(self, x: Observed, y: Observed, noise: Noise) -> dict[str, Estimate]:
-        p = self.x_to_z(x.input, training=True)
-        q = {"C": self._posterior(x, y, p, training=True), "GSNN": p}
+    def _terms(self, x: Observed, y: Observed, noise: Noise, training: bool) -> dict[str, Estimate]:
+        p = self.x_to_z(x.input, training=training)
+        q = {"C": self._posterior(x, y, p, training), "GSNN": p}
         return {
-            name: self._bound(x, y, p, q[name], draw(q[name], noise, f"{name}/z"), training=True)
+            name: self._bound(x, y, p, q[name], draw(q[name], noise, f"{name}/z"), training)
             for name in self._term_weights()
         }
 

@@ -63,7 +63,7 @@ class RunDirectory:
                 continue
             if name == "epochs" and stored[name] < self.identity[name]:
                 if not self.extendable:
-                    reasons.append(f"its schedule of rates or KL weights ends at {old} epochs, so it cannot continue")
+                    reasons.append(f"its schedule ends at {old} epochs, so it cannot continue")
             elif name == "data" or isinstance(old, dict) or isinstance(new, dict):
                 reasons.append(f"its {name} differs")
             else:

@@ -38,7 +38,7 @@ class ConditionalTrainer(Trainer):
             self._phases.append(self._pretraining(int(pretrain_epochs), pretrain_steps_per_epoch))
         objective = Objective(
             pools={"x": Pool(data.x), "y": Pool(data.y)},
-            bounds=lambda batch, noise: model._terms(batch["x"], batch["y"], noise),
+            bounds=lambda batch, noise, training: model._terms(batch["x"], batch["y"], noise, training),
             weights=model._term_weights(),
             variables=prefixed("bcde", named_weights(list(model._links().values()), trainable=True)),
         )

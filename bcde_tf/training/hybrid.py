@@ -78,8 +78,8 @@ class HybridTrainer(Trainer):
         settings = self.settings
         self._phases = [Phase("training", model, objective, settings, settings.epochs, settings.steps_per_epoch)]
 
-    def _bounds(self, batch: Mapping[str, Observed], noise: Noise) -> dict[str, Estimate]:
-        return self.model._terms(batch["x"], batch["y"], noise) | self.joint._terms(batch, noise)
+    def _bounds(self, batch: Mapping[str, Observed], noise: Noise, training: bool) -> dict[str, Estimate]:
+        return self.model._terms(batch["x"], batch["y"], noise, training) | self.joint._terms(batch, noise, training)
 
     def _start(self) -> None:
         super()._start()

@@ -27,13 +27,13 @@ class Objective:
 
     Attributes:
         pools: Where each part of a batch comes from: x and y (pairs), x_unlabeled, y_unlabeled.
-        bounds: Estimates every bound on a batch.
+        bounds: Estimates every bound on a batch, in Keras's training mode or out of it.
         weights: The weight of each bound.
         variables: What training changes.
     """
 
     pools: Mapping[str, Pool]
-    bounds: Callable[[Mapping[str, Observed], Noise], Mapping[str, Estimate]]
+    bounds: Callable[[Mapping[str, Observed], Noise, bool], Mapping[str, Estimate]]
     weights: Mapping[str, float]
     variables: Mapping[str, tf.Variable]
     tie_map: TieMap = dataclasses.field(default_factory=dict)
@@ -57,13 +57,13 @@ class Phase:
         self._compiled = tf.function(self._steps, jit_compile=settings.jit_compile, autograph=False)
 
     def gradients(
-        self, batch: Mapping[str, tf.Tensor], noise: Noise, kl_weight: tf.Tensor | float = 1.0
+        self, batch: Mapping[str, tf.Tensor], noise: Noise, kl_weight: tf.Tensor | float = 1.0, training: bool = True
     ) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
         """The loss with each of its terms unweighted, and the gradient of every variable that it depends on."""
         objective = self.objective
         observed = {name: self._spaces[name[0]].observe(rows) for name, rows in batch.items()}
         with tf.GradientTape() as tape:
-            bounds = objective.bounds(observed, noise)
+            bounds = objective.bounds(observed, noise, training)
             terms = {name: -tf.reduce_mean(bound.value()) for name, bound in bounds.items()}
             loss = -sum(w * tf.reduce_mean(bounds[name].value(kl_weight)) for name, w in objective.weights.items())
             if objective.tie_map:
@@ -73,21 +73,24 @@ class Phase:
         return {"loss": loss, **terms}, {n: tf.convert_to_tensor(g) for n, g in gradients.items() if g is not None}
 
     def step(
-        self, batch: Mapping[str, tf.Tensor], noise: Noise, step: tf.Tensor, rate: tf.Tensor, kl_weight: tf.Tensor
+        self, batch: Mapping[str, tf.Tensor], noise: Noise, step: tf.Tensor, rate: tf.Tensor, kl_weight: tf.Tensor, training: bool = True
     ) -> tf.Tensor:
         """Update the weights once. Returns the terms in the order of `term_names`, and then the gradients' norm."""
-        terms, gradients = self.gradients(batch, noise, kl_weight)
+        terms, gradients = self.gradients(batch, noise, kl_weight, training)
         norm = self.optimizer.apply(gradients, step, rate)
         return tf.stack([*(terms[name] for name in self.term_names), norm])
 
     def run(self, first: int, count: int) -> np.ndarray:
-        """Take `count` steps, `capacity` at most, from step `first`. Returns their terms, a row for each."""
+        """Take up to `count` steps, `capacity` at most, from step `first`. Returns the terms of each step taken."""
+        frozen_from = round((1 - self.settings.frozen_norm_fraction) * self.steps)
+        if training := first < frozen_from:
+            count = min(count, frozen_from - first)
         steps = np.arange(first, first + count)
         batches = draw_batches(self.objective.pools, self.settings.batch_size, self._seed, steps.tolist())
         schedule = np.stack([self.settings.rates(steps, self.steps), self.settings.kl_weights(steps, self.steps)], 1)
         # Padding keeps the shapes, and so the compiled program, the same for any count.
         batches, schedule = tf.nest.map_structure(self._pad, (batches, schedule.astype(np.float32)))
-        report = self._compiled(batches, schedule, tf.constant([first, count], tf.int64)).numpy()[:count]
+        report = self._compiled(batches, schedule, tf.constant([first, count], tf.int64), training).numpy()[:count]
         if not np.isfinite(report).all():
             row, column = np.argwhere(~np.isfinite(report))[0]
             raise FloatingPointError(
@@ -101,12 +104,13 @@ class Phase:
         padded[: len(array)] = array
         return padded
 
-    def _steps(self, batches: Mapping[str, tf.Tensor], schedule: tf.Tensor, span: tf.Tensor) -> tf.Tensor:
+    def _steps(self, batches: Mapping[str, tf.Tensor], schedule: tf.Tensor, span: tf.Tensor, training: bool) -> tf.Tensor:
         first, count = tf.unstack(span)
 
         def body(i: tf.Tensor, report: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             batch = {name: tf.gather(rows, i) for name, rows in batches.items()}
-            row = self.step(batch, stateless_noise(self._seed, first + i), first + i, *tf.unstack(tf.gather(schedule, i)))
+            rate, kl_weight = tf.unstack(tf.gather(schedule, i))
+            row = self.step(batch, stateless_noise(self._seed, first + i), first + i, rate, kl_weight, training)
             return i + 1, tf.tensor_scatter_nd_update(report, [[i]], [row])
 
         start = tf.constant(0, tf.int64), tf.zeros([self.capacity, len(self.term_names) + 1])

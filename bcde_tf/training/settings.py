@@ -31,6 +31,8 @@ class Settings:
         decay_fraction: The last part of the run, over which the rate falls linearly to zero.
         weight_decay: Decoupled weight decay on kernels: a step shrinks them by this times the rate.
         kl_warmup_fraction: The first part of the run, over which the KL terms' weight rises from 0.2 to 1.
+        frozen_norm_fraction: The last part of the run, in which layers act as they do at test time: batch norm uses
+            its moving statistics, and stops updating them.
         start_biases: Start the decoders' output biases at the data's marginals.
         patience: Stop after this many validations without a new best.
         curve_every: Epochs between 1-sample losses on the validation and test pairs, which are only logged.
@@ -48,6 +50,7 @@ class Settings:
     decay_fraction: float = 0.0
     weight_decay: float = 0.0
     kl_warmup_fraction: float = 0.0
+    frozen_norm_fraction: float = 0.0
     start_biases: bool = False
     patience: int | None = None
     curve_every: int | None = None
@@ -77,7 +80,7 @@ class Settings:
     @property
     def extendable(self) -> bool:
         """Whether a longer run starts with the very same steps."""
-        return self.decay_fraction == 0 and self.kl_warmup_fraction == 0
+        return self.decay_fraction == self.kl_warmup_fraction == 0 and self.frozen_norm_fraction in (0, 1)
 
     def rates(self, steps: np.ndarray, total: int) -> np.ndarray:
         rising = np.minimum(1, (steps + 1) / max(1, self.warmup_steps))
@@ -110,6 +113,7 @@ _CHECKS: dict[str, Any] = {
     "decay_fraction": lambda name, value: checks.real(name, value, 1),
     "weight_decay": checks.real,
     "kl_warmup_fraction": lambda name, value: checks.real(name, value, 1),
+    "frozen_norm_fraction": lambda name, value: checks.real(name, value, 1),
     "start_biases": checks.flag,
     "patience": checks.integer,
     "curve_every": checks.integer,
