@@ -69,6 +69,9 @@ class Trainer(abc.ABC):
         for space in (model._x, model._y):
             for name, array in data._given[space.name].items():
                 space.check(name, array)
+        if model.y_likelihood.continuous and not model._factory.bodies and settings.get("frozen_norm_fraction") is None:
+            # Batch statistics jitter by a tenth of each feature's spread, which blurs a sharp density.
+            settings["frozen_norm_fraction"] = 1.0
         self.settings = Settings.resolve(settings, rows=rows, pairs=len(data.x), validation_pairs=len(data.validation[0]))
         if self.settings.curve_every and data.test:
             model._x.check("test x", data.test[0])

@@ -10,8 +10,8 @@ import numpy as np
 from bcde_tf import checks
 
 MAX_BATCH_SIZE = 16_384
-MIN_AUTOMATIC_STEPS = 2_000
-MAX_AUTOMATIC_STEPS = 20_000
+MIN_AUTOMATIC_STEPS = 1_000
+MAX_AUTOMATIC_STEPS = 15_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Settings:
         if "epochs" in chosen:
             chosen.setdefault("steps_per_epoch", one_pass)
         else:
-            steps = int(np.clip(100 * pairs // batch_size, MIN_AUTOMATIC_STEPS, MAX_AUTOMATIC_STEPS))
+            steps = int(np.clip(50 * (pairs * rows) ** 0.25, MIN_AUTOMATIC_STEPS, MAX_AUTOMATIC_STEPS))
             chosen.setdefault("steps_per_epoch", min(max(interval, 20), steps))
             chosen = {**AUTOMATIC, "epochs": math.ceil(steps / chosen["steps_per_epoch"]), **chosen}
         chosen.setdefault("validate_every", math.ceil(interval / chosen["steps_per_epoch"]))
