@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,7 +16,7 @@ from reproduce.records import Record, Run, Shelf
 from reproduce.train import load_data
 
 # Colours that also differ in lightness, each with a line and a marker of its own, so that they survive grey print.
-STYLES = [
+STYLES: list[dict[str, Any]] = [
     {"color": "#000000", "linestyle": "-", "marker": "o"},
     {"color": "#e69f00", "linestyle": "--", "marker": "s"},
     {"color": "#0072b2", "linestyle": "-.", "marker": "^"},
@@ -30,14 +31,17 @@ def draw(name: str, runs: Sequence[Run], shelf: Shelf, data_dir: Path | None) ->
     if name == "sweep":
         figure = sweep(shelf)
     elif name == "figure4":
-        figure = test_curves(records)
+        figure = loss_curves(records)
     else:
         if absent := [run.model_file for run in runs if not run.model_file.exists()]:
             raise FileNotFoundError(f"{absent[0]} is not here: figures on a cluster need RUNS in a shared folder")
         start_tensorflow()
         data = load_data(runs[0].settings, runs[0].seed, data_dir)
         models = {LABELS[run.cell.method]: bcde_tf.load_model(run.model_file) for run in runs}
-        figure = {"figure3": bcde_tf.plot_completions, "figure5": latent_space}.get(name, predictions)(models, data)
+        if name == "figure3":
+            figure = bcde_tf.plot_completions(models, data)
+        else:
+            figure = (latent_space if name == "figure5" else predictions)(models, data)
     notes = [f"recipe {shelf.recipe}", *(["means nothing"] if shelf.recipe == "smoke" else [])]
     notes += ["stand-in data"] if any(record.stand_in for record in records) else []
     figure.supxlabel(", ".join(notes), fontsize=8, color="0.35")
@@ -46,7 +50,7 @@ def draw(name: str, runs: Sequence[Run], shelf: Shelf, data_dir: Path | None) ->
     return shelf.folder / f"{name}.png"
 
 
-def test_curves(records: Sequence[Record]) -> Figure:
+def loss_curves(records: Sequence[Record]) -> Figure:
     """Figure 4. The test curves are only drawn: no choice depends on them."""
     figure = Figure((6, 4), layout="constrained")
     axes = figure.add_subplot(xlabel="training steps, after any pre-training", ylabel="test loss, 1 sample (nats)")

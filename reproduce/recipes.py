@@ -72,7 +72,10 @@ def fast(cell: Cell) -> RunSettings:
     if cell.hybrid:
         settings["training"]["shared_start"] = True
     else:
-        settings["training"] |= {"pretrain_epochs": 20 * (cell.method == "pretrained"), "pretrain_steps_per_epoch": 1000}
+        settings["training"] |= {
+            "pretrain_epochs": 20 * (cell.method == "pretrained"),
+            "pretrain_steps_per_epoch": 1000,
+        }
     return settings
 
 

@@ -40,7 +40,9 @@ class Score:
 
 
 def scores(table: Table, shelf: Shelf) -> dict[tuple[str, str], Score | None]:
-    found = {key: Score.of([getattr(r, table.metric) for r in shelf.replicates(cell)]) for key, cell in table.cells.items()}
+    found = {
+        key: Score.of([getattr(r, table.metric) for r in shelf.replicates(cell)]) for key, cell in table.cells.items()
+    }
     if DELTA in table.columns:
         for row in table.rows:
             before, after = (found[row, column] for column in list(table.columns)[:2])

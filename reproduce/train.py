@@ -34,8 +34,8 @@ def is_stand_in(source: str, training_images: int, recipe: str) -> bool:
     stand_in = training_images != TRAINING_IMAGES[source]
     if stand_in and recipe != "smoke":
         raise ValueError(
-            f"the {source} files give {training_images:,} training images, and the real set {TRAINING_IMAGES[source]:,}: "
-            "only RECIPE=smoke runs on stand-in files"
+            f"the {source} files give {training_images:,} training images, and the real set "
+            f"{TRAINING_IMAGES[source]:,}: only RECIPE=smoke runs on stand-in files"
         )
     return stand_in
 

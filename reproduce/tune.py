@@ -12,10 +12,23 @@ import numpy as np
 from bcde_tf.methods import METHODS, make_trainer
 from bcde_tf.runtime import start_tensorflow
 from reproduce import machine, recipes
-from reproduce.paper import Cell
+from reproduce.paper import LABELS, Cell
+from reproduce.tables import markdown_grid
 from reproduce.train import load_data
 
 FORMAT_VERSION = 1
+
+
+def as_markdown(log: Path) -> str:
+    lines = []
+    for trial in map(json.loads, log.read_text(encoding="utf-8").splitlines()):
+        settings, training = trial["settings"], trial["settings"]["training"]
+        steps = training["epochs"] * training["steps_per_epoch"]
+        pretraining = training.get("pretrain_epochs", 0) * training.get("pretrain_steps_per_epoch", 0)
+        choices = settings["data"]["n_labeled"], pretraining, steps, training["weight_decay"]
+        lines.append((LABELS[settings["method"]], choices, trial["validation_loss"]))
+    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Weight decay", "Validation loss"]
+    return markdown_grid([heading, *([m, *(f"{c:,}" for c in choices), f"{v:.2f}"] for m, choices, v in sorted(lines))])
 
 
 def main() -> None:

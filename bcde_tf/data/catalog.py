@@ -62,4 +62,6 @@ def download(name: str, filenames: Sequence[str]) -> list[Path]:
     try:
         return [Path(path) for path in manager.download([known[filename] for filename in filenames])]
     except (OSError, tfds.download.DownloadError, tfds.download.download_manager.NonMatchingChecksumError) as error:
-        raise OSError(f"cannot download {' and '.join(filenames)}; give a folder instead ({str(error)[:200]})") from None
+        raise OSError(
+            f"cannot download {' and '.join(filenames)}; give a folder instead ({str(error)[:200]})"
+        ) from None

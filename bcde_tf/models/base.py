@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 from numpy.typing import ArrayLike
+from tf_keras.layers import Layer
 
 from bcde_tf import checks, files
 from bcde_tf.data.container import SemiSupervisedData
@@ -19,7 +20,6 @@ from bcde_tf.models import configs
 from bcde_tf.models.distributions import Noise, draw, no_noise, stateless_noise, tfd
 from bcde_tf.models.importance import ImportanceSampler
 from bcde_tf.models.ladder import Estimate
-from bcde_tf.models.layers import Layer
 from bcde_tf.models.likelihoods import Likelihood, as_likelihood, choose_likelihood
 from bcde_tf.models.networks import Network, NetworkFactory
 from bcde_tf.models.space import Observed, Space, as_tensor_type

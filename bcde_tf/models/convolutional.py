@@ -29,5 +29,3 @@ def conv_decoder(shape: Sequence[int], filters: Sequence[int] = (256, 128, 64, 3
 
 def _normalized(layer: layers.Layer) -> list[layers.Layer]:
     return [layer, layers.BatchNormalization(), layers.ELU()]
-
-

@@ -14,7 +14,7 @@ Noise = Callable[[str, tf.TensorShape], tf.Tensor]
 
 
 def stateless_noise(seed: tf.Tensor | int, step: tf.Tensor | int, samples: tuple[int, ...] = ()) -> Noise:
-    """Noise that is a function of seed, step and name alone: XLA ignores the global seed, and a resumed run has none."""
+    """Noise that is a function of seed, step and name alone: XLA ignores the global seed."""
 
     def noise(name: str, shape: tf.TensorShape) -> tf.Tensor:
         key = tf.bitwise.bitwise_xor(tf.cast(seed, tf.int64), zlib.crc32(name.encode()))

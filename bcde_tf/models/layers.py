@@ -8,13 +8,13 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 import tf_keras
+from tf_keras.layers import Layer
 
 from bcde_tf.checks import Shape
 from bcde_tf.models.distributions import tfd
 from bcde_tf.models.likelihoods import MIN_VARIANCE
 from bcde_tf.models.space import Space
 
-Layer = tf_keras.layers.Layer
 MOMENTUM = 0.99
 EPSILON = 1e-3
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import tensorflow as tf
 import tf_keras
+from tf_keras.layers import Layer
 from tf_keras.src import backend
 
 from bcde_tf.models.distributions import tfd
-from bcde_tf.models.layers import MLP, GaussianHead, Layer, ObservationHead, Towers
+from bcde_tf.models.layers import MLP, GaussianHead, ObservationHead, Towers
 from bcde_tf.models.space import Space
 
 

@@ -29,7 +29,7 @@ class Pool:
 
 
 def draw_batches(pools: Mapping[str, Pool], size: int, seed: int, steps: Sequence[int]) -> dict[str, np.ndarray]:
-    """Batches (steps, rows, ...) from each pool. Each is an independent draw without replacement, but "y" follows "x"."""
+    """Batches (steps, rows, ...) from each pool: independent draws without replacement, but "y" follows "x"."""
     indices = {}
     for name in pools.keys() - {"y"}:
         count = len(pools[name])

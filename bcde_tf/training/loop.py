@@ -72,7 +72,9 @@ class Trainer(abc.ABC):
         if model.y_likelihood.continuous and not model._factory.bodies and settings.get("frozen_norm_fraction") is None:
             # Batch statistics jitter by a tenth of each feature's spread, which blurs a sharp density.
             settings["frozen_norm_fraction"] = 1.0
-        self.settings = Settings.resolve(settings, rows=rows, pairs=len(data.x), validation_pairs=len(data.validation[0]))
+        self.settings = Settings.resolve(
+            settings, rows=rows, pairs=len(data.x), validation_pairs=len(data.validation[0])
+        )
         if self.settings.curve_every and data.test:
             model._x.check("test x", data.test[0])
             model._y.check("test y", data.test[1])
@@ -144,7 +146,9 @@ class Trainer(abc.ABC):
                 started = time.monotonic()
                 terms = phase.run(step, min(count, phase.steps_per_epoch - position))
                 # Calls are sized by time, which changes no result, so that the loop stays responsive on slow models.
-                count = int(np.clip(SECONDS_A_CALL * len(terms) / (time.monotonic() - started + 1e-6), 1, phase.capacity))
+                count = int(
+                    np.clip(SECONDS_A_CALL * len(terms) / (time.monotonic() - started + 1e-6), 1, phase.capacity)
+                )
                 step = state.steps[phase.name] = step + len(terms)
                 position += len(terms)
                 sums = np.cumsum([state.sums, *terms] if state.sums else terms, 0)[-1]
@@ -224,7 +228,7 @@ class Trainer(abc.ABC):
     def _resume(self) -> None:
         if self._store and (stored := self._store.load()):
             progress, arrays = stored
-            self._state = State(**progress | {"history": History(**progress["history"])})
+            self._state = State(history=History(**progress.pop("history")), **progress)
             self._best = {name.removeprefix("best/"): a for name, a in arrays.items() if name.startswith("best/")}
             _assign(self._variables(), arrays)
             return
@@ -250,7 +254,10 @@ def describe_model(model: ConditionalModel) -> dict[str, Any]:
 
     config = {f"model.{name}": unnamed(value) for name, value in model.get_config().items() if name != "format_version"}
     scaling = {s.name: [float(np.sum(s.shift)), float(np.sum(s.scale))] for s in (model._x, model._y)}
-    return config | {"model": type(model).__name__, "standardisation": {k: f"{a:.6g} {b:.6g}" for k, (a, b) in scaling.items()}}
+    return config | {
+        "model": type(model).__name__,
+        "standardisation": {k: f"{a:.6g} {b:.6g}" for k, (a, b) in scaling.items()},
+    }
 
 
 def _assign(variables: Mapping[str, tf.Variable], values: Mapping[str, np.ndarray]) -> None:

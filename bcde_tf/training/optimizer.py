@@ -21,7 +21,9 @@ class Adam:
 
     def __init__(self, variables: Mapping[str, tf.Variable], weight_decay: float) -> None:
         self.variables, self.weight_decay = variables, weight_decay
-        self.moments = {f"{kind}/{name}": tf.Variable(tf.zeros_like(v)) for kind in "mv" for name, v in variables.items()}
+        self.moments = {
+            f"{kind}/{name}": tf.Variable(tf.zeros_like(v)) for kind in "mv" for name, v in variables.items()
+        }
 
     def apply(self, gradients: Mapping[str, tf.Tensor], step: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
         """Take step number `step`, counted from 0. Returns the gradients' norm before clipping."""

@@ -73,7 +73,13 @@ class Phase:
         return {"loss": loss, **terms}, {n: tf.convert_to_tensor(g) for n, g in gradients.items() if g is not None}
 
     def step(
-        self, batch: Mapping[str, tf.Tensor], noise: Noise, step: tf.Tensor, rate: tf.Tensor, kl_weight: tf.Tensor, training: bool = True
+        self,
+        batch: Mapping[str, tf.Tensor],
+        noise: Noise,
+        step: tf.Tensor,
+        rate: tf.Tensor,
+        kl_weight: tf.Tensor,
+        training: bool = True,
     ) -> tf.Tensor:
         """Update the weights once. Returns the terms in the order of `term_names`, and then the gradients' norm."""
         terms, gradients = self.gradients(batch, noise, kl_weight, training)
@@ -104,7 +110,9 @@ class Phase:
         padded[: len(array)] = array
         return padded
 
-    def _steps(self, batches: Mapping[str, tf.Tensor], schedule: tf.Tensor, span: tf.Tensor, training: bool) -> tf.Tensor:
+    def _steps(
+        self, batches: Mapping[str, tf.Tensor], schedule: tf.Tensor, span: tf.Tensor, training: bool
+    ) -> tf.Tensor:
         first, count = tf.unstack(span)
 
         def body(i: tf.Tensor, report: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -1,0 +1,205 @@
+"""Time each method's step, and the evaluation, against what the machine's matrix products allow.
+
+Each case runs in a new process, on the 2-quadrant task with 5,000 pairs at the paper's sizes. The timings that are
+compared take turns, and each ratio is the median over the turns, so that a machine whose speed drifts stays fair.
+"""
+
+import argparse
+import collections
+import concurrent.futures
+import json
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+from unittest import mock
+
+import numpy as np
+
+from bcde_tf import files
+from bcde_tf.methods import make_trainer
+from bcde_tf.runtime import start_tensorflow
+from reproduce import cost, machine, recipes
+from reproduce.paper import Cell
+from reproduce.tables import markdown_grid
+from reproduce.train import load_data
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from bcde_tf.training.loop import Trainer
+    from bcde_tf.training.phase import Phase
+
+FORMAT_VERSION = 1
+CASES = {
+    "conditional": "Conditional step",
+    "pretrained": "Pre-training step",
+    "hybrid": "Hybrid step",
+    "hybrid_factored": "Hybrid + factored step",
+    "evaluation": "100-sample loss of 1,000 pairs",
+}
+TURNS, STEPS_A_TURN, PAIRS = 7, 10, 1000
+Product = tuple[tuple[int, int], tuple[int, int], bool, bool]
+
+
+def products(function: Callable[[], object]) -> list[Product]:
+    """The operands' shapes and transposes of each matrix product that `function`'s result depends on."""
+    import tensorflow as tf
+
+    graph = tf.function(function, autograph=False).get_concrete_function().graph
+    needed, stack = set(), [output.op for output in graph.outputs]
+    while stack:
+        if (op := stack.pop()) not in needed:
+            needed.add(op)
+            stack += [tensor.op for tensor in op.inputs]
+    return [
+        (tuple(op.inputs[0].shape), tuple(op.inputs[1].shape), op.get_attr("transpose_a"), op.get_attr("transpose_b"))
+        for op in graph.get_operations()
+        if op in needed and op.type == "MatMul"
+    ]
+
+
+def step_products(phase: "Phase") -> list[Product]:
+    import tensorflow as tf
+
+    from bcde_tf.models.distributions import no_noise
+
+    batch = {name: tf.zeros([phase.settings.batch_size, *pool.shape]) for name, pool in phase.objective.pools.items()}
+    return products(lambda: phase.gradients(batch, no_noise))
+
+
+def flops(found: list[Product]) -> float:
+    return sum(2.0 * a[0] * a[1] * b[0 if transpose_b else 1] for a, b, _, transpose_b in found)
+
+
+def alone(found: list[Product], repeats: int) -> Callable[[], object]:
+    """A compiled function that does these products on operands of their own, and nothing else."""
+    import tensorflow as tf
+
+    operands = [[tf.Variable(tf.ones(shape)) for shape in product[:2]] for product in found]
+
+    @tf.function(jit_compile=True, autograph=False)
+    def multiply() -> list["tf.Tensor"]:
+        return [tf.matmul(a, b, *product[2:]) for (a, b), product in zip(operands, found, strict=True)]
+
+    return lambda: collections.deque((multiply()[-1][0, 0].numpy() for _ in range(repeats)), 0)
+
+
+def measure(case: str) -> dict[str, float]:
+    tf = start_tensorflow()
+    method = "conditional" if case == "evaluation" else case
+    settings = recipes.paper(Cell("mnist", "q2", 5000, method))
+    data = load_data(settings, 0, None)
+
+    def trainer(**changes: Any) -> "Trainer":
+        return make_trainer(method, data, settings["model"], **settings["training"] | changes, verbose=False)
+
+    work: dict[str, Callable[[], object]]
+    result = {}
+    if case == "evaluation":
+        from bcde_tf.models.distributions import stateless_noise
+        from bcde_tf.models.importance import MAX_ROWS, MAX_SAMPLES_A_PASS
+
+        model, (x, y), units = trainer().model, (part[:PAIRS] for part in data.validation), 1
+        work = {"xla": lambda: model.log_prob(x, y), "plain": lambda: model.log_prob(x, y, jit_compile=False)}
+        result["compile_seconds"] = machine.seconds(work["xla"])
+        observed = model._x.observe(tf.constant(x[:MAX_ROWS])), model._y.observe(tf.constant(y[:MAX_ROWS]))
+        found = products(lambda: model._estimator(*observed, False)(stateless_noise(0, 0, (MAX_SAMPLES_A_PASS,))))
+        total = PAIRS * cost.row_flops(settings, 100)
+        # Only the decoders' products repeat; the encoders' are a fiftieth of the whole, and are scaled in.
+        found = [product for product in found if product[0][0] > MAX_ROWS]
+        repeats = round(total / flops(found))
+    else:
+        with TemporaryDirectory() as directory:
+            compiled = trainer(epochs=1, steps_per_epoch=500, directory=directory)
+            phase, units, repeats = compiled._phases[0], STEPS_A_TURN, STEPS_A_TURN
+            result["compile_seconds"] = machine.seconds(lambda: phase.run(0, 1))
+            if case == "hybrid":
+                result |= _whole_run(compiled)
+        plain = trainer(jit_compile=False)._phases[0]
+        work = {"xla": lambda: phase.run(0, units), "plain": lambda: plain.run(0, units)}
+        found = step_products(phase)
+        total = units * flops(found)
+    work["products"] = alone(found, repeats)
+    work["large"], large_flops = machine.large_product()
+    _, *turns = ({name: machine.seconds(each) for name, each in work.items()} for _ in range(1 + TURNS))
+    for turn in turns:
+        turn["floor"] = turn.pop("large") * total / large_flops
+    result |= {f"{name}_ms": 1000 * statistics.median(turn[name] for turn in turns) / units for name in turns[0]}
+    result |= {f"over_{name}": statistics.median(t["xla"] / t[name] for t in turns) for name in ("floor", "products")}
+    return result | {"gflop": total / units / 1e9}
+
+
+def _whole_run(trainer: "Trainer") -> dict[str, float]:
+    """Fit one epoch, with its validation and checkpoints, and see what is spent outside compiled calls."""
+    for samples in (1, 100):
+        trainer.model.log_prob(trainer.data.x[:1], trainer.data.y[:1], samples)
+    inside: list[float] = []
+
+    def timed(owner: object, name: str) -> Any:
+        original = getattr(owner, name)
+
+        def call(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            value = original(*arguments)
+            np.asarray(value)  # waits for the device
+            inside.append(time.perf_counter() - started)
+            return value
+
+        return mock.patch.object(owner, name, call)
+
+    with timed(trainer._phases[0], "_compiled"), timed(trainer, "_loss"):
+        whole = machine.seconds(trainer.fit)
+    return {"outside_share": 1 - sum(inside) / whole, "peak_gb": _peak_gb()}
+
+
+def _peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def _provenance() -> dict[str, Any]:
+    start_tensorflow()
+    return machine.provenance()
+
+
+def as_markdown(result: dict[str, Any]) -> str:
+    cases, about = result["cases"], result["provenance"]
+
+    def rows() -> Iterator[list[str]]:
+        yield ["", "GFLOP", "XLA", "No XLA", "Floor", "÷ floor", "Products alone", "÷ products", "Compile"]
+        for name, case in cases.items():
+            xla, plain, floor, own = (f"{case[f'{kind}_ms']:,.0f} ms" for kind in ("xla", "plain", "floor", "products"))
+            ratios = f"{case['over_floor']:.2f}", own, f"{case['over_products']:.2f}"
+            yield [CASES[name], f"{case['gflop']:.1f}", xla, plain, floor, *ratios, f"{case['compile_seconds']:.0f} s"]
+
+    hybrid = cases["hybrid"]
+    return (
+        f"{markdown_grid(rows())}\n"
+        f"{about['device']}, {about['threads']} threads, TensorFlow {about['versions']['tensorflow']}. "
+        f"The floor's rate was {1000 * hybrid['gflop'] / hybrid['floor_ms']:.0f} GFLOP/s beside the hybrid step.\n"
+        f"A hybrid `fit()` of one epoch, with two checkpoints, spent {hybrid['outside_share']:.1%} of its time outside "
+        f"steps and validation, and its process peaked at {hybrid['peak_gb']:.2f} GB.\n"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Time the steps and the evaluation.")
+    parser.add_argument("--runs", type=Path, default=Path("runs"), help="gets benchmark.json")
+    path = parser.parse_args().runs / "benchmark.json"
+    cases = {}
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for case, label in CASES.items():
+            print(f"Timing: {label}", file=sys.stderr)
+            cases[case] = {name: round(value, 4) for name, value in pool.submit(measure, case).result().items()}
+        result = {"format_version": FORMAT_VERSION, "provenance": pool.submit(_provenance).result(), "cases": cases}
+    files.write_text(path, json.dumps(result, indent=1) + "\n")
+    print(f"{as_markdown(result)}\nWrote {path}")
+
+
+if __name__ == "__main__":
+    main()

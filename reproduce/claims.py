@@ -1,0 +1,72 @@
+"""The paper's claims, each judged on the records of one recipe."""
+
+import statistics
+from collections.abc import Iterable, Iterator
+
+from reproduce.paper import DELTA, LABELS, TABLES
+from reproduce.records import Shelf
+from reproduce.tables import Score, scores
+
+QUADRANT_TABLES = ("table2", "table3", "table4")
+Comparison = tuple[str, str, str, str]
+"""(table, column, the method that should have the lower loss, the other method)"""
+
+
+def _ordered(better: Iterable[str], worse: Iterable[str], tables: Iterable[str], *columns: str) -> list[Comparison]:
+    return [(table, column, a, b) for table in tables for column in columns for a in better for b in worse]
+
+
+ORDERINGS = {
+    "With few pairs, hybrid training beats pre-training": _ordered(
+        ["hybrid"], ["pretrained"], QUADRANT_TABLES, "10000", "5000"
+    ),
+    "With few pairs, pre-training beats conditional training": _ordered(
+        ["pretrained"], ["conditional"], QUADRANT_TABLES, "10000", "5000"
+    ),
+    "With 5,000 pairs, factored inference is best": _ordered(
+        ["hybrid_factored"], ["hybrid", "pretrained", "conditional"], QUADRANT_TABLES, "5000"
+    ),
+    "Hybrid training loses less under shift": _ordered(
+        ["hybrid", "hybrid_factored"], ["conditional"], ["table7", "table8"], DELTA
+    ),
+}
+
+
+def judge(shelf: Shelf) -> dict[str, str]:
+    """A verdict with its evidence for each claim that the records bear on."""
+    verdicts = {claim: _ordering(comparisons, shelf) for claim, comparisons in ORDERINGS.items()}
+    return verdicts | {"Conditional training overfits": _overfitting(shelf)}
+
+
+def _ordering(comparisons: list[Comparison], shelf: Shelf) -> str:
+    def margins() -> Iterator[tuple[str, Score]]:
+        for name, column, better, worse in comparisons:
+            found = scores(TABLES[name], shelf)
+            if (a := found[better, column]) and (b := found[worse, column]):
+                yield f"Table {name[-1]}, {TABLES[name].columns[column]}, {LABELS[worse]} - {LABELS[better]}", b - a
+
+    found = dict(margins())
+    if not found:
+        return ""
+    held = sum(margin.mean > 0 for margin in found.values())
+    clear = sum(m.standard_error is not None and m.mean > 2 * m.standard_error for m in found.values())
+    verdict = "Borne out" if held == len(found) else "Partly borne out" if held else "Not borne out"
+    evidence = "; ".join(f"{where} = {margin}" for where, margin in found.items())
+    return (
+        f"{verdict} in the {len(found)} of {len(comparisons)} comparisons that were run: it holds in {held}, and by "
+        f"more than two standard errors in {clear}. {evidence}."
+    )
+
+
+def _overfitting(shelf: Shelf) -> str:
+    """How far the validation loss ends above its minimum. A run that overfits ends well above it."""
+    rises = {}
+    for method in ("conditional", "hybrid", "hybrid_factored"):
+        records = [r for name in QUADRANT_TABLES for r in shelf.replicates(TABLES[name].cells[method, "5000"])]
+        if curves := [[loss for _, loss in record.curves["validation"]] for record in records]:
+            rises[method] = [curve[-1] - min(curve) for curve in curves]
+    if "conditional" not in rises:
+        return ""
+    verdict = "Borne out" if min(rises["conditional"]) > 0.1 else "Not seen in every run"
+    evidence = "; ".join(f"{LABELS[m]} {statistics.fmean(r):.2f} (n={len(r)})" for m, r in rises.items())
+    return f"{verdict}. With 5,000 pairs, the validation loss ends this many nats above its minimum: {evidence}."

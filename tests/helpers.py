@@ -1,0 +1,78 @@
+import io
+import os
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+from PIL import Image
+
+import bcde_tf
+
+ROOT = Path(__file__).parents[1]
+TINY = {"hidden_size": 8, "latent_size": 2}
+QUICK = {"jit_compile": False, "verbose": False, "batch_size": 10, "validation_samples": 2}
+ENVIRONMENT = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"}
+
+
+def binary_data(pairs=40, x_unlabeled=60, y_unlabeled=60, seed=0):
+    """y is a noisy copy of x's first four bits."""
+    generator = np.random.RandomState(seed)
+    x = (generator.rand(400, 6) < 0.5).astype(np.uint8)
+    y = x[:, :4] ^ (generator.rand(400, 4) < 0.05)
+    return bcde_tf.SemiSupervisedData(
+        x[:pairs],
+        y[:pairs],
+        x_unlabeled=x[100 : 100 + x_unlabeled],
+        y_unlabeled=y[200 : 200 + y_unlabeled],
+        validation=(x[300:350], y[300:350]),
+        test=(x[350:], y[350:]),
+    )
+
+
+def make(method="conditional", data=None, model_options=None, **options):
+    from bcde_tf.methods import make_trainer
+
+    return make_trainer(method, data or binary_data(), TINY | (model_options or {}), **QUICK | options)
+
+
+def assert_same_weights(a, b):
+    for first, second in zip(a.get_weights(), b.get_weights(), strict=True):
+        np.testing.assert_array_equal(first, second)
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, **{"env": ENVIRONMENT, "capture_output": True, "text": True, "cwd": ROOT} | options)
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+def write_svhn(folder, counts=(60, 20)):
+    generator = np.random.RandomState(0)
+    images = [generator.randint(0, 256, (n, 32, 32, 3), np.uint8) for n in counts]
+    for name, part in zip(("train", "test"), images, strict=True):
+        labels = np.arange(len(part))[:, None] % 10 + 1
+        scipy.io.savemat(folder / f"{name}_32x32.mat", {"X": np.moveaxis(part, 0, -1), "y": labels})
+    return images
+
+
+def write_celeba(folder, count=60):
+    """Image i is grey of level 4 i, inside a white border that the crop removes."""
+    with zipfile.ZipFile(folder / "img_align_celeba.zip", "w") as archive:
+        for i in reversed(range(count)):
+            pixels = np.full((218, 178, 3), 255, np.uint8)
+            pixels[32:184, 8:168] = 4 * i
+            file = io.BytesIO()
+            Image.fromarray(pixels).save(file, "JPEG", quality=95)
+            archive.writestr(f"img_align_celeba/{i + 1:06}.jpg", file.getvalue())
+    return folder / "img_align_celeba.zip"

@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+import scipy.stats
+import tensorflow as tf
+import tf_keras
+from helpers import TINY, binary_data, make, python
+
+import bcde_tf
+from bcde_tf.models.distributions import stateless_noise
+from bcde_tf.models.layers import EPSILON, GaussianHead, ObservationHead, elu
+from bcde_tf.models.networks import Network
+
+
+def linear_network(head, kernel, variance=None):
+    network = Network(tf_keras.layers.Identity(), head, "linear")
+    network(tf.zeros([1, len(kernel)]))
+    network.head.outputs[0].kernel.assign(kernel)
+    if variance is not None:
+        for layer in head.outputs:
+            layer.moving_variance.assign(layer.moving_variance - EPSILON)
+        head.outputs[1].kernel.assign(0 * kernel)
+        head.outputs[1].beta.assign(np.full(kernel.shape[1], np.log(np.expm1(variance - 1e-5))))
+    return network
+
+
+def test_importance_weighted_bound_approaches_the_exact_likelihood():
+    generator = np.random.RandomState(0)
+    a, b, c = (0.6 * generator.randn(*shape) for shape in ((3, 2), (2, 2), (2, 4)))
+    model = bcde_tf.BCDE((3,), (4,), x_likelihood="gaussian", y_likelihood=bcde_tf.Gaussian(0.5), factored=True, **TINY)
+    model.x_to_z2 = linear_network(GaussianHead(2), a, 0.7)
+    model.z2_to_z1 = linear_network(GaussianHead(2), b, 0.4)
+    model.z1_to_y = linear_network(ObservationHead(model._y), c)
+    model.y_to_z1 = linear_network(GaussianHead(2), 0.2 * generator.randn(4, 2), 3.0)
+    model.z1_to_z2 = linear_network(GaussianHead(2), 0.2 * generator.randn(2, 2), 3.0)
+    noise = scipy.stats.multivariate_normal(cov=c.T @ (0.7 * b.T @ b + 0.4 * np.eye(2)) @ c + 0.5 * np.eye(4))
+    x, residual = generator.randn(200, 3), noise.rvs(200, random_state=generator)
+    y, exact = x @ a @ b @ c + residual, noise.logpdf(residual)
+
+    errors = [model.log_prob(x, y, samples) - exact for samples in (1, 13, 5000)]
+    assert errors[0].mean() < -0.5
+    assert errors[0].mean() < errors[1].mean() < errors[2].mean()
+    assert abs(errors[2].mean()) < 0.01
+    assert np.abs(errors[2]).mean() < 0.03
+    np.testing.assert_allclose(model.predict(x), x @ a @ b @ c, atol=1e-5)
+    np.testing.assert_allclose(model.encode(x), x @ a, atol=1e-5)
+
+
+def test_log_prob_keeps_memory_flat_and_the_model_unchanged():
+    script = """
+import resource, numpy as np, bcde_tf
+model = bcde_tf.BCDE((4,), (400,), hidden_size=8, latent_size=2)
+x, y, weights = np.zeros((200, 4)), np.zeros((200, 400)), model.get_weights()
+peaks = []
+for samples in (50, 5000):
+    model.log_prob(x, y, samples, jit_compile=False)
+    peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+assert all((a == b).all() for a, b in zip(weights, model.get_weights()))
+print(peaks[1] / peaks[0])
+"""
+    # All 5,000 samples' logits at once would be 1.6 GB, more than the whole process.
+    assert float(python("-c", script, check=True).stdout) < 1.1
+
+
+@pytest.mark.parametrize("likelihood", ["bernoulli", "gaussian", "discretized_logistic"])
+@pytest.mark.parametrize("extreme", [-1e4, 1e4])
+def test_extreme_logits_and_variances_stay_finite(likelihood, extreme):
+    trainer = make("hybrid_factored", model_options={"likelihood": likelihood})
+    phase = trainer._phases[0]
+    for name, variable in phase.objective.variables.items():
+        if name.endswith(("variance/beta", "logits/bias", "variance/bias", "log_scale/bias")):
+            variable.assign(tf.fill(variable.shape, extreme))
+    batch = {name: pool.take(np.arange(10)) for name, pool in phase.objective.pools.items()}
+    terms, gradients = phase.gradients(batch, stateless_noise(0, 0))
+    assert all(np.isfinite(value).all() for value in [*terms.values(), *gradients.values()])
+
+
+def test_batches_that_share_a_product_keep_their_own_statistics():
+    network = make().model.x_to_z2
+    generator = np.random.RandomState(0)
+    batches = {name: tf.constant(generator.randn(10, 6) + mean, tf.float32) for name, mean in (("a", 0), ("b", 9))}
+    for name, together in network.each(batches, training=True).items():
+        apart = network(batches[name], training=True)
+        np.testing.assert_allclose([together.loc, together.scale], [apart.loc, apart.scale], atol=1e-4)
+
+
+def test_elu_is_tensorflows():
+    x = tf.linspace(-100.0, 100.0, 2001)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        ours, theirs = elu(x), tf.nn.elu(x)
+    np.testing.assert_allclose([ours, tape.gradient(ours, x)], [theirs, tape.gradient(theirs, x)], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("method", "parameters"), [("conditional", 2_496_592), ("hybrid", 5_795_876), ("hybrid_factored", 4_733_576)]
+)
+def test_default_sizes_are_the_authors(method, parameters):
+    rows = np.zeros((10, 392))
+    data = bcde_tf.SemiSupervisedData(rows, rows, x_unlabeled=rows, y_unlabeled=rows)
+    model = bcde_tf.BCDE.for_data(data, factored=method == "hybrid_factored")
+    variables = model.trainable_weights
+    if method != "conditional":
+        variables = variables + bcde_tf.HybridTrainer(model, data).joint.trainable_weights
+    assert sum(variable.shape.num_elements() for variable in variables) == parameters
+
+
+def test_x_reaches_only_the_cvaes_decoder():
+    data, z = binary_data(), tf.zeros([40, 2])
+    for model_class, reaches in ((bcde_tf.CVAE, True), (bcde_tf.BCDE, False)):
+        model = model_class.for_data(data, **TINY)
+        p_y = model._generate(model._x.observe(data.x), z, lambda name, shape: tf.zeros(shape))
+        assert (np.ptp(p_y.mean(), axis=0).max() > 1e-3) == reaches
+
+
+def test_the_blend_weighs_both_objectives():
+    phase = make("blend", model_options={"gsnn_weight": 0.25})._phases[0]
+    terms, _ = phase.gradients(
+        {n: p.take(np.arange(9)) for n, p in phase.objective.pools.items()}, stateless_noise(0, 0)
+    )
+    assert float(terms["loss"]) == pytest.approx(float(0.75 * terms["C"] + 0.25 * terms["GSNN"]))
+    assert float(terms["C"]) != pytest.approx(float(terms["GSNN"]))

@@ -1,0 +1,103 @@
+import dataclasses
+import shlex
+import subprocess
+import sys
+
+import distributed
+import psutil
+from helpers import ENVIRONMENT, ROOT, python, wait_for, write_svhn
+
+from reproduce.paper import CELLS
+from reproduce.records import Run, Shelf
+
+SMOKE = ["-m", "reproduce", "table2", "--recipe=smoke", "--method=cvae", "--n-labeled=5000", "--threads=1"]
+
+
+def results(folder):
+    return [dataclasses.replace(r, provenance=r.provenance["threads"]) for r in Shelf(folder / "smoke").records]
+
+
+def serial_results(folder):
+    """Train four seeds in turn, of which the first fails."""
+    broken = Run(folder, "smoke", CELLS["mnist-q1-5000-cvae"], 0).directory
+    broken.mkdir(parents=True)
+    (broken / "checkpoint.npz").write_text("damaged")
+    result = python(*SMOKE, "--seed=0,1,2,3", f"--runs={folder}")
+    assert result.returncode == 1
+    assert "seed 0: FAILED: ValueError" in result.stderr
+    assert result.stdout.index("Estimate for 4 runs") < result.stdout.index("test loss")
+    table = (folder / "smoke/table2.md").read_text()
+    assert "(n=3)" in table
+    assert "these numbers mean nothing" in table
+    assert len({record.test_loss for record in results(folder)}) == 3
+    assert len(python(*SMOKE, "--seed=0,1,2,3", f"--runs={folder}", "--dry-run").stdout.splitlines()) == 1
+    return results(folder)
+
+
+def test_a_failed_run_stops_no_other_and_a_cluster_that_loses_a_worker_gives_the_same_records(tmp_path):
+    expected = serial_results(tmp_path / "serial")
+    with distributed.LocalCluster(0, host="127.0.0.1", dashboard_address=None, scheduler_port=0) as cluster:
+        worker = ["-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--host=127.0.0.1", "--nthreads=1"]
+        worker += ["--no-nanny", "--no-dashboard"]
+        driver = [*SMOKE, "--seed=1,2,3", f"--runs={tmp_path}", f"--scheduler={cluster.scheduler_address}"]
+        processes = [
+            subprocess.Popen([sys.executable, *a], env=ENVIRONMENT, cwd=ROOT) for a in (worker, worker, driver)
+        ]
+
+        def training_worker():
+            for process in processes[:2]:
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    try:
+                        if any(f.path.endswith("/lock") and "seed3" in f.path for f in child.open_files()):
+                            return process
+                    except psutil.Error:
+                        continue
+            return None
+
+        try:
+            wait_for(training_worker).kill()
+            finished = {path: path.read_bytes() for path in tmp_path.glob("smoke/records/*.json")}
+            assert len(finished) < 3
+            assert processes[2].wait(300) == 0
+        finally:
+            for process in processes:
+                process.kill()
+                process.wait()
+    assert all(path.read_bytes() == content for path, content in finished.items())
+    assert len(list(tmp_path.glob("smoke/records/*"))) == 3
+    assert results(tmp_path) == expected
+
+
+def test_dry_run_lists_replicates_in_turn_and_cheapest_first(tmp_path):
+    folder = tmp_path / "it's $HOME; here"
+    command = ["make", "table2", "DRY_RUN=1", "REPLICATES=2", f"RUNS={folder}", f"RUN={sys.executable}", "READY="]
+    output = subprocess.run([*command, "--no-print-directory"], cwd=ROOT, capture_output=True, text=True, check=True)
+    commands = [shlex.split(line) for line in output.stdout.splitlines()]
+    assert [words[7] for words in commands] == ["0"] * 20 + ["1"] * 20
+    assert commands[0][3] == "mnist-q1-5000-cvae"
+    assert "hybrid" in commands[19][3]
+    assert commands[0][-1] == str(folder)
+    assert not folder.exists()
+
+
+def test_missing_data_stand_ins_and_unknown_filters_are_refused(tmp_path):
+    def error(*arguments):
+        result = python("-m", "reproduce", *arguments, f"--data={tmp_path}", f"--runs={tmp_path}/runs")
+        assert result.returncode == 1
+        (line,) = result.stderr.splitlines()
+        return line
+
+    assert "put train_32x32.mat and test_32x32.mat" in error("table5")
+    assert "has no METHOD=cvae" in error("table8", "--method=cvae")
+    write_svhn(tmp_path)
+    assert "only RECIPE=smoke runs on stand-in files" in error("table5")
+
+
+def test_a_figure_trains_what_it_needs_and_stand_ins_are_marked(tmp_path):
+    write_svhn(tmp_path)
+    options = ["--recipe=smoke", "--method=conditional", "--seed=0", f"--data={tmp_path}", f"--runs={tmp_path}"]
+    python("-m", "reproduce", "figure6", *options, check=True)
+    assert (tmp_path / "smoke/figure6.png").stat().st_size > 10_000
+    table = python("-m", "reproduce", "table5", "--n-labeled=10000", *options, check=True).stdout
+    assert "STAND-IN DATA" in table
+    assert "To train" not in table

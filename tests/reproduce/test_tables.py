@@ -1,0 +1,114 @@
+import csv
+import dataclasses
+import shutil
+
+import pytest
+from helpers import ROOT, python
+
+from bcde_tf.training.settings import Settings
+from reproduce import benchmark, claims, cost, recipes, report, tables
+from reproduce.paper import CELLS, TABLES
+from reproduce.records import Record, Shelf
+
+
+def record(cell, seed, loss, recipe="paper", finished="2026", **changes):
+    about = {"device": "CPU", "threads": 1, "seconds": 1.0, "finished": finished}
+    curves = {"validation": [[1, loss]]}
+    made = Record(recipe, cell.name, seed, recipes.RECIPES[recipe](cell), 1, loss, loss, curves, False, about)
+    return dataclasses.replace(made, **changes)
+
+
+def rows(name, folder):
+    return {
+        (r["method"], r["column"]): r for r in csv.DictReader(tables.as_csv(TABLES[name], Shelf(folder)).splitlines())
+    }
+
+
+def test_means_errors_and_differences(tmp_path):
+    folder, cells = tmp_path / "paper", TABLES["table8"].cells
+    for column, losses in (("no_shift", (40, 46)), ("shift", (46, 54))):
+        for seed, loss in enumerate(losses):
+            record(cells["hybrid", column], seed, loss).write(folder)
+    found = rows("table8", folder)
+    assert list(found["hybrid", "no_shift"].values()) == ["hybrid", "no_shift", "43.0000", "3.0000", "2", "41.33"]
+    assert list(found["hybrid", "delta"].values())[2:] == ["7.0000", "5.0000", "2", "1.20"]
+    assert list(found["conditional", "shift"].values())[2:] == ["", "", "0", "42.99"]
+    assert rows("table7", folder)["hybrid", "no_shift"] == found["hybrid", "no_shift"]
+    assert "| Hybrid | 43.00 ± 3.00 (n=2) | not run | not run |" in tables.as_markdown(TABLES["table7"], Shelf(folder))
+    assert tables.as_latex(TABLES["table8"], Shelf(folder)).isascii()
+
+
+def test_other_settings_are_left_out_and_a_repeated_run_counts_once(tmp_path):
+    folder, cell = tmp_path / "paper", TABLES["table2"].cells["hybrid", "5000"]
+    record(cell, 0, 60).write(folder)
+    record(cell, 0, 10, finished="2027").write(folder / "records/other-machine")
+    record(cell, 1, 99, settings=recipes.fast(cell)).write(folder)
+    assert list(rows("table2", folder)["hybrid", "5000"].values())[2:5] == ["60.0000", "", "1"]
+    assert "other settings: 1" in tables.caption(TABLES["table2"], Shelf(folder))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("{", "truncated"), ("{}", "no format version"), ('{"format_version": 2}', "newer")]
+)
+def test_a_bad_record_is_named(tmp_path, text, cause):
+    (tmp_path / "bad.json").write_text(text)
+    with pytest.raises(ValueError, match=f"bad.json.*{cause}"):
+        Record.read(tmp_path / "bad.json")
+
+
+@pytest.mark.parametrize(("hybrid", "verdict"), [(60, "Borne out"), (70, "Not borne out")])
+def test_claims_follow_the_records(tmp_path, hybrid, verdict):
+    for method, loss in (("hybrid", hybrid), ("pretrained", 65)):
+        record(TABLES["table2"].cells[method, "5000"], 0, loss).write(tmp_path / "paper")
+    first, *others = claims.judge(Shelf(tmp_path / "paper")).values()
+    assert first.startswith(f"{verdict} in the 1 of 6")
+    assert not any(others)
+
+
+def test_smoke_and_stand_in_runs_are_never_published(tmp_path):
+    cell = TABLES["table5"].cells["hybrid", "5000"]
+    for made in (record(cell, 0, 1), record(cell, 1, 1, stand_in=True), record(cell, 0, 1, "smoke")):
+        made.write(tmp_path / "runs" / made.recipe)
+    report.publish(tmp_path / "runs", tmp_path / "results")
+    assert [path.stem for path in (tmp_path / "results").rglob("*.json")] == [record(cell, 0, 1).name]
+
+
+def test_committed_tables_and_quoted_figures_are_what_the_records_give(tmp_path):
+    for folder in ("results", "docs"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "README.md", tmp_path)
+    script = "import sys, pathlib, reproduce.report as r; r.report(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+    assert "tensorflow" not in python("-c", script, tmp_path, check=True).stdout.split()
+    for path in tmp_path.rglob("*.*"):
+        assert path.read_bytes() == (ROOT / path.relative_to(tmp_path)).read_bytes(), "run `make report`"
+    for recipe in report.PUBLISHED_RECIPES:
+        shelf = Shelf(ROOT / "results" / recipe)
+        assert not any(map(shelf.outdated, CELLS.values())), "a recipe has changed under its published records"
+
+
+@pytest.mark.parametrize("recipe", recipes.RECIPES.values())
+def test_recipes_pin_every_setting(recipe):
+    fields = {field.name for field in dataclasses.fields(Settings)} - {"seed"}
+    assert all(fields <= recipe(cell)["training"].keys() for cell in CELLS.values())
+
+
+def test_the_paper_recipe_takes_the_authors_steps():
+    def steps(method, pairs):
+        training = recipes.paper(TABLES["table3"].cells[method, pairs])["training"]
+        pretraining = training.get("pretrain_epochs", 0) * training.get("pretrain_steps_per_epoch", 0)
+        return pretraining, training["epochs"] * training["steps_per_epoch"]
+
+    assert [steps("conditional", "5000"), steps("pretrained", "10000")] == [(0, 15_000), (75_000, 30_000)]
+    assert steps("hybrid", "5000") == steps("hybrid_factored", "50000") == (0, 150_000)
+
+
+@pytest.mark.parametrize("method", ["pretrained", "hybrid", "hybrid_factored"])
+def test_estimated_flops_are_those_of_the_models_graph(method):
+    from bcde_tf.methods import make_trainer
+    from reproduce.train import load_data
+
+    settings = recipes.smoke(TABLES["table2"].cells[method, "5000"])
+    trainer = make_trainer(method, load_data(settings, 0, None), settings["model"], **settings["training"])
+    for phase in trainer._phases:
+        counted = benchmark.flops(benchmark.step_products(phase))
+        assert counted == cost.step_flops(settings, pretraining=phase.name == "pretraining")

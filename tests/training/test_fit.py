@@ -1,0 +1,121 @@
+import csv
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+from helpers import TINY, assert_same_weights, binary_data, make
+
+import bcde_tf
+
+
+def scripted(trainer, losses):
+    """Replace the validation losses, and return the list of weights at each validation."""
+    seen = []
+
+    def loss(pairs, samples):
+        seen.append(trainer.model.get_weights())
+        return losses[len(seen) - 1]
+
+    trainer._loss = loss
+    return seen
+
+
+def test_the_best_weights_are_kept_and_patience_stops_the_run():
+    trainer = make(epochs=50, validate_every=2, patience=2)
+    seen = scripted(trainer, [5, 6, 3, 4, 3.5])
+    history = trainer.fit()
+    assert (history.best_epoch, history.best_loss, len(history["C"])) == (6, 3, 10)
+    np.testing.assert_array_equal(history["val_loss"][:4], [np.nan, 5, np.nan, 6])
+    np.testing.assert_equal(trainer.model.get_weights(), seen[2])
+
+
+def test_a_last_epoch_off_the_schedule_can_be_the_best():
+    trainer = make(epochs=3, validate_every=2)
+    seen = scripted(trainer, [5, 4])
+    assert trainer.fit().best_epoch == 3
+    np.testing.assert_equal(trainer.model.get_weights(), seen[1])
+
+
+def test_the_seed_decides_the_result_and_test_pairs_do_not():
+    first, same, other = make(epochs=2, seed=1), make(epochs=2, seed=1, curve_every=1), make(epochs=2, seed=2)
+    other.model.set_weights(first.model.get_weights())
+    histories = [trainer.fit() for trainer in (first, same, other)]
+    assert_same_weights(first.model, same.model)
+    assert histories[0]["C"] == histories[1]["C"] != histories[2]["C"]
+    assert len(histories[1]["test_loss_1"]) == 2
+
+
+def test_keras_callbacks_and_the_plot(tmp_path, capsys):
+    trainer = make("hybrid", binary_data(7, 30, 0), epochs=20, validate_every=2, verbose=True)
+    scripted(trainer, [3, 2, 4, 5, 1])
+    callbacks = tf_keras.callbacks
+    history = trainer.fit(
+        [
+            callbacks.CSVLogger(tmp_path / "log.csv"),
+            callbacks.TensorBoard(tmp_path),
+            callbacks.EarlyStopping(patience=2),
+        ]
+    )
+    assert set(history.history) == {"loss", "C", "Jxy", "Jx_labeled", "Jx_unlabeled", "tie", "val_loss"}
+    rows = list(csv.DictReader((tmp_path / "log.csv").read_text().splitlines()))
+    assert [float(row["tie"]) for row in rows] == history["tie"]
+    assert [float(row["val_loss"]) for row in rows[1::2]] == [3, 2, 4, 5]
+    events = tf.compat.v1.train.summary_iterator(str(next((tmp_path / "validation").iterdir())))
+    assert [float(tf.make_ndarray(v.tensor)) for e in events for v in e.summary.value] == [3, 2, 4, 5]
+    log = capsys.readouterr().err
+    assert "training: step 24 of 60" in log
+    assert "\r" not in log
+    figure = bcde_tf.plot_history(history, tmp_path / "history.png")
+    np.testing.assert_array_equal(figure.axes[0].lines[1].get_xydata(), [[2, 3], [4, 2], [6, 4], [8, 5]])
+    assert (tmp_path / "history.png").exists()
+
+
+def test_frozen_batch_norm_stops_the_moving_statistics():
+    trainer = make(epochs=4, frozen_norm_fraction=0.5)
+    layer, seen = trainer.model.x_to_z2.body.hidden[0], []
+    note = tf_keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: seen.append(layer.moving_mean.numpy()[0]))
+    trainer.fit([note])
+    assert seen[0] != seen[1] == seen[2] == seen[3]
+
+
+def test_defaults_learn_a_density_with_two_modes():
+    generator = np.random.RandomState(0)
+    x = generator.uniform(-1, 1, 1500)
+    y = x + np.where(generator.rand(1500) < 0.3, 2, -2) + 0.2 * generator.randn(1500)
+    data = bcde_tf.SemiSupervisedData(x, y)
+    model = bcde_tf.BCDE.for_data(data, hidden_size=32, latent_size=4)
+    bcde_tf.ConditionalTrainer(model, data, verbose=False).fit()
+    offsets = model.sample(x, 4, seed=0) - x
+    assert (np.abs(offsets - 2) < 0.8).mean() == pytest.approx(0.3, abs=0.08)
+    assert (np.abs(offsets + 2) < 0.8).mean() == pytest.approx(0.7, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "message"),
+    [
+        ("hybrid", {"alpha": 1.5}, "alpha must be"),
+        ("hybrid", {"tie_strength": -1}, "tie_strength must be"),
+        ("hybrid", {"alpha": 1, "tie_strength": 0}, "nothing would train"),
+        ("conditional", {"epochs": 0}, "epochs must be"),
+        ("conditional", {"learning_rate": float("nan")}, "learning_rate must be"),
+        ("conditional", {"batch_size": 10**9}, "batch_size must be"),
+        ("cvae", {"pretrain_epochs": 1}, "needs a BCDE"),
+    ],
+)
+def test_impossible_settings_are_refused(method, options, message):
+    with pytest.raises(ValueError, match=message):
+        make(method, **options)
+
+
+def test_mismatched_arguments_are_refused():
+    data = binary_data()
+    model = bcde_tf.CVAE.for_data(data, **TINY)
+    with pytest.raises(ValueError, match="needs a BCDE"):
+        bcde_tf.HybridTrainer(model, data)
+    with pytest.raises(ValueError, match=r"x has rows of shape \(4,\)"):
+        bcde_tf.ConditionalTrainer(model, bcde_tf.SemiSupervisedData(data.y, data.x))
+    with pytest.raises(TypeError, match="unknown setting 'epoch'"):
+        bcde_tf.ConditionalTrainer(model, data, epoch=3)
+    with pytest.raises(ValueError, match="Keras 3"):
+        bcde_tf.ConditionalTrainer(model, data).fit([tf.keras.callbacks.EarlyStopping()])
