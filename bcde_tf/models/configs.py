@@ -39,7 +39,9 @@ def check_config(name: str, config: Any) -> None:
 def _is_known(config: dict[str, Any]) -> bool:
     class_name = str(config.get("class_name"))
     registered = config.get("config") if class_name == "function" else config.get("registered_name")
-    if class_name in _MARKERS or (isinstance(registered, str) and tf_keras.saving.get_registered_object(registered)):
+    if class_name in _MARKERS:
+        return "module" not in config
+    if isinstance(registered, str) and tf_keras.saving.get_registered_object(registered):
         return True
     package, _, module = str(config.get("module", "keras.layers")).partition(".")
     if package not in ("keras", "tf_keras") or any(word in class_name for word in _CODE_CARRIERS):

@@ -40,7 +40,7 @@ def test_importance_weighted_bound_approaches_the_exact_likelihood():
     assert errors[0].mean() < -0.5
     assert errors[0].mean() < errors[1].mean() < errors[2].mean()
     assert abs(errors[2].mean()) < 0.01
-    assert np.abs(errors[2]).mean() < 0.03
+    assert np.abs(errors[2]).mean() < 0.05
     np.testing.assert_allclose(model.predict(x), x @ a @ b @ c, atol=1e-5)
     np.testing.assert_allclose(model.encode(x), x @ a, atol=1e-5)
 

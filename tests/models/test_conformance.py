@@ -40,6 +40,10 @@ def test_conformance(method, kind, tmp_path):
     assert model.predict(x[:0]).shape == (0,)
 
     # log_prob is a normalised density in the user's units, and sample draws from that density.
+    # An untrained proposal is made wide, or its importance weights would vary too much to show that.
+    for name, variable in phase.objective.variables.items():
+        if name.startswith(("bcde/y_to_", "bcde/xy_to_", "bcde/z1_to_z2")):
+            variable.assign(0.2 * variable + 3.0 * name.endswith("variance/beta"))
     mass = spacing * np.exp(model.log_prob(x[[0] * len(grid)], grid, 1000, jit_compile=False).astype(float))
     assert mass.sum() == pytest.approx(1, abs=0.08)
     draws = model.sample(x[:1], 4000, seed=0)

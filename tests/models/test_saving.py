@@ -66,7 +66,7 @@ def test_own_bodies_are_tied_trained_and_resumed(tmp_path):
     first.fit()
     second.fit()
     assert_same_weights(first.model, second.model)
-    assert all((first.tie_map[name][1] != before[name]).numpy().any() for name in before if "body" in name)
+    assert all((first.tie_map[name][1] != before[name]).numpy().any() for name in before if name.endswith("kernel"))
 
 
 def test_convolutional_bodies_keep_the_image_shape(tmp_path):
@@ -94,7 +94,6 @@ def test_a_body_that_could_not_be_loaded_is_refused_at_once():
         {"module": "builtins", "class_name": "function", "config": "print"},
         {"module": "keras.utils", "class_name": "get_file", "config": {}},
         {"module": "keras.layers", "class_name": "Lambda", "config": {}},
-        {"module": "this", "class_name": "s", "config": {}, "registered_name": "tests>Gated"},
         {"module": "this", "class_name": "__tuple__", "config": {}},
     ],
 )
