@@ -1,0 +1,44 @@
+"""The documented snippets, as written, but with automatic runs cut to a few uncompiled steps."""
+
+import re
+import shlex
+
+import pytest
+from helpers import ROOT
+
+import bcde_tf
+from bcde_tf.cli.main import main
+from bcde_tf.training import settings
+
+PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(settings, "MAX_AUTOMATIC_STEPS", 3)
+    monkeypatch.setitem(settings.AUTOMATIC, "jit_compile", False)
+    exec(blocks(page, "python"), {})
+    for line in blocks(page, "sh").splitlines():
+        if line.startswith("bcde "):
+            assert main(shlex.split(line)[1:]) == 0
+
+
+def test_the_reference_names_everything_public():
+    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    for name in bcde_tf.__all__:
+        assert getattr(bcde_tf, name).__name__ == name
+        assert f"`{name}" in text
+    assert all(f"`{name}`" in text for name in settings.Settings.__annotations__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text(encoding="utf-8").lower()
