@@ -36,7 +36,7 @@ def serial_results(folder):
 
 def test_a_failed_run_stops_no_other_and_a_cluster_that_loses_a_worker_gives_the_same_records(tmp_path):
     expected = serial_results(tmp_path / "serial")
-    with distributed.LocalCluster(0, host="127.0.0.1", dashboard_address=None, scheduler_port=0) as cluster:
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_port=0) as cluster:
         worker = ["-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--host=127.0.0.1", "--nthreads=1"]
         worker += ["--no-nanny", "--no-dashboard"]
         driver = [*SMOKE, "--seed=1,2,3", f"--runs={tmp_path}", f"--scheduler={cluster.scheduler_address}"]
@@ -45,6 +45,7 @@ def test_a_failed_run_stops_no_other_and_a_cluster_that_loses_a_worker_gives_the
         ]
 
         def training_worker():
+            assert processes[2].poll() is None
             for process in processes[:2]:
                 for child in psutil.Process(process.pid).children(recursive=True):
                     try:
