@@ -21,6 +21,8 @@ OPTIONS = $(call option,recipe,RECIPE) $(call option,replicates,REPLICATES) $(ca
 	$(call option,method,METHOD) $(call option,n-labeled,N_LABELED) $(call option,seed,SEED) \
 	$(call option,data,DATA) $(if $(call on,DOWNLOAD),--download) $(if $(call on,DRY_RUN),--dry-run) \
 	$(call option,jobs,JOBS) $(call option,threads,THREADS) $(call option,scheduler,SCHEDULER)
+# Python caches each module's bytecode at its first use. Without that, every start would compile TensorFlow again.
+unexport PYTHONDONTWRITEBYTECODE
 unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
 
 .PHONY: help install demo test test-small lint data benchmark publish report $(TABLES) $(FIGURES)
@@ -54,7 +56,7 @@ $(VENV)/.installed: requirements.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 13) or sys.exit("Python 3.11 to 3.13 is needed: set PYTHON=")'
 	@echo "Installing into $(VENV)" >&2
 	@$(PYTHON) -m venv $(VENV)
-	@$(RUN) -m pip install --quiet -r requirements.txt >&2
+	@$(RUN) -m pip install --quiet --no-compile -r requirements.txt >&2
 	@$(RUN) -m pip install --quiet --no-deps --no-build-isolation --editable . >&2
 	@touch $@
 

@@ -5,7 +5,6 @@ compared take turns, and each ratio is the median over the turns, so that a mach
 """
 
 import argparse
-import collections
 import concurrent.futures
 import json
 import multiprocessing
@@ -87,7 +86,11 @@ def alone(found: list[Product], repeats: int) -> Callable[[], object]:
     def multiply() -> list["tf.Tensor"]:
         return [tf.matmul(a, b, *product[2:]) for (a, b), product in zip(operands, found, strict=True)]
 
-    return lambda: collections.deque((multiply()[-1][0, 0].numpy() for _ in range(repeats)), 0)
+    return _repeated(lambda: multiply()[-1][0, 0], repeats)
+
+
+def _repeated(work: Callable[[], "tf.Tensor"], repeats: int) -> Callable[[], object]:
+    return lambda: [work().numpy() for _ in range(repeats)]
 
 
 def measure(case: str) -> dict[str, float]:
@@ -114,6 +117,11 @@ def measure(case: str) -> dict[str, float]:
         # Only the decoders' products repeat; the encoders' are a fiftieth of the whole, and are scaled in.
         found = [product for product in found if product[0][0] > MAX_ROWS]
         repeats = round(total / flops(found))
+        shape = tf.TensorShape([MAX_ROWS, settings["model"]["latent_size"]])
+        noise = tf.function(lambda i: stateless_noise(0, i, (MAX_SAMPLES_A_PASS,))("z", shape), jit_compile=True)
+        work["side"] = _repeated(
+            lambda: noise(tf.constant(0))[0, 0, 0], 2 * PAIRS * 100 // MAX_ROWS // MAX_SAMPLES_A_PASS
+        )
     else:
         with TemporaryDirectory() as directory:
             compiled = trainer(epochs=1, steps_per_epoch=500, directory=directory)
@@ -125,6 +133,9 @@ def measure(case: str) -> dict[str, float]:
         work = {"xla": lambda: phase.run(0, units), "plain": lambda: plain.run(0, units)}
         found = step_products(phase)
         total = units * flops(found)
+        gradients = {name: tf.Variable(tf.ones_like(v)) for name, v in plain.objective.variables.items()}
+        update = tf.function(lambda: plain.optimizer.apply(gradients, tf.constant(9), 0.0), jit_compile=True)
+        work["side"] = _repeated(update, units)
     work["products"] = alone(found, repeats)
     work["large"], large_flops = machine.large_product()
     _, *turns = ({name: machine.seconds(each) for name, each in work.items()} for _ in range(1 + TURNS))
@@ -132,6 +143,7 @@ def measure(case: str) -> dict[str, float]:
         turn["floor"] = turn.pop("large") * total / large_flops
     result |= {f"{name}_ms": 1000 * statistics.median(turn[name] for turn in turns) / units for name in turns[0]}
     result |= {f"over_{name}": statistics.median(t["xla"] / t[name] for t in turns) for name in ("floor", "products")}
+    result["side_share"] = statistics.median(turn["side"] / turn["xla"] for turn in turns)
     return result | {"gflop": total / units / 1e9}
 
 
@@ -177,9 +189,15 @@ def as_markdown(result: dict[str, Any]) -> str:
             ratios = f"{case['over_floor']:.2f}", own, f"{case['over_products']:.2f}"
             yield [CASES[name], f"{case['gflop']:.1f}", xla, plain, floor, *ratios, f"{case['compile_seconds']:.0f} s"]
 
+    def profile() -> Iterator[list[str]]:
+        yield ["Share of the time", "Floor", "Products beyond the floor", "Clips and Adam, or noise", "The rest"]
+        for name, case in cases.items():
+            floor, own, side = 1 / case["over_floor"], 1 / case["over_products"], case["side_share"]
+            yield [CASES[name], *(f"{share:.0%}" for share in (floor, own - floor, side, 1 - own - side))]
+
     hybrid = cases["hybrid"]
     return (
-        f"{markdown_grid(rows())}\n"
+        f"{markdown_grid(rows())}\n{markdown_grid(profile())}\n"
         f"{about['device']}, {about['threads']} threads, TensorFlow {about['versions']['tensorflow']}. "
         f"The floor's rate was {1000 * hybrid['gflop'] / hybrid['floor_ms']:.0f} GFLOP/s beside the hybrid step.\n"
         f"A hybrid `fit()` of one epoch, with two checkpoints, spent {hybrid['outside_share']:.1%} of its time outside "

@@ -10,6 +10,7 @@ from bcde_tf import checks, files
 from bcde_tf.cli import inputs
 from bcde_tf.methods import ARCHITECTURES, make_trainer
 from bcde_tf.runtime import start_tensorflow
+from bcde_tf.training.settings import AUTOMATIC
 
 Result = dict[str, Any]
 
@@ -31,12 +32,7 @@ def demo(arguments: Namespace) -> Result:
             steps_per_epoch=max(1, length // 2),
             validate_every=1,
             validation_samples=10,
-            learning_rate=4e-3,
-            warmup_steps=200,
-            decay_fraction=0.6,
-            weight_decay=0.05,
-            kl_warmup_fraction=0.2,
-            start_biases=True,
+            **AUTOMATIC | {"learning_rate": 4e-3},
             seed=arguments.seed,
             directory=arguments.out / name,
             **({"shared_start": True} if name == "hybrid" else {}),

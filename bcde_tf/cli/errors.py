@@ -12,7 +12,7 @@ def run_command(command: Callable[[], int | None]) -> int:
     try:
         return command() or 0
     except KeyboardInterrupt:
-        print("Interrupted. Run the same command to resume.", file=sys.stderr)
+        print("Interrupted. The same command resumes any training.", file=sys.stderr)
         return 130
     except (ValueError, OSError, RuntimeError, FloatingPointError, MemoryError) as error:
         print(f"error: {describe(error)}", file=sys.stderr)

@@ -6,7 +6,7 @@ import math
 import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import tensorflow as tf
@@ -175,6 +175,9 @@ class ConditionalModel(tf_keras.Model, abc.ABC):
         for index in self._blocks(len(rows)):
             result[index] = self._prior(self._x.observe(as_tensor_type(rows[index]))).loc
         return result
+
+    def fit(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("train this model with bcde_tf.HybridTrainer(model, data).fit(), or with ConditionalTrainer")
 
     def save(self, filepath: files.PathLike, **options: Any) -> None:
         """Write a `.keras` file, atomically. `bcde_tf.load_model` reads it."""

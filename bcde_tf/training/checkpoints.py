@@ -10,6 +10,7 @@ import filelock
 import numpy as np
 
 from bcde_tf import files
+from bcde_tf.models.base import ConditionalModel
 
 FORMAT_VERSION = 1
 
@@ -69,3 +70,20 @@ class RunDirectory:
             else:
                 reasons.append(f"{name} was {old!r} and is now {new!r}")
         return reasons
+
+
+def describe_model(model: ConditionalModel) -> dict[str, Any]:
+    """The model's config, without the layer names that Keras numbers by order of creation."""
+
+    def unnamed(config: Any) -> Any:
+        if isinstance(config, dict):
+            naming = {"name", "inbound_nodes", "input_layers", "output_layers", "shared_object_id", "module"}
+            return {key: unnamed(value) for key, value in config.items() if key not in naming}
+        return [unnamed(item) for item in config] if isinstance(config, list | tuple) else config
+
+    config = {f"model.{name}": unnamed(value) for name, value in model.get_config().items() if name != "format_version"}
+    scaling = {s.name: [float(np.sum(s.shift)), float(np.sum(s.scale))] for s in (model._x, model._y)}
+    return config | {
+        "model": type(model).__name__,
+        "standardisation": {k: f"{a:.6g} {b:.6g}" for k, (a, b) in scaling.items()},
+    }

@@ -19,7 +19,7 @@ from bcde_tf.data.container import Pairs, SemiSupervisedData
 from bcde_tf.models.base import ConditionalModel
 from bcde_tf.models.networks import Network, named_weights
 from bcde_tf.training.callbacks import Callbacks
-from bcde_tf.training.checkpoints import RunDirectory
+from bcde_tf.training.checkpoints import RunDirectory, describe_model
 from bcde_tf.training.history import History, append_epoch
 from bcde_tf.training.phase import Phase
 from bcde_tf.training.progress import Progress, deferred_interrupt
@@ -146,9 +146,8 @@ class Trainer(abc.ABC):
                 started = time.monotonic()
                 terms = phase.run(step, min(count, phase.steps_per_epoch - position))
                 # Calls are sized by time, which changes no result, so that the loop stays responsive on slow models.
-                count = int(
-                    np.clip(SECONDS_A_CALL * len(terms) / (time.monotonic() - started + 1e-6), 1, phase.capacity)
-                )
+                pace = len(terms) / (time.monotonic() - started + 1e-6)
+                count = int(np.clip(SECONDS_A_CALL * pace, 1, phase.capacity))
                 step = state.steps[phase.name] = step + len(terms)
                 position += len(terms)
                 sums = np.cumsum([state.sums, *terms] if state.sums else terms, 0)[-1]
@@ -174,6 +173,8 @@ class Trainer(abc.ABC):
         logs = dict(logs)
         if epoch % settings.validate_every == 0 or epoch == phase.epochs:
             logs["val_loss"] = self._loss(self.data.validation, settings.validation_samples)
+            if not math.isfinite(logs["val_loss"]):
+                raise FloatingPointError(f"the validation loss is not finite after step {state.steps[phase.name]}")
         if settings.curve_every and epoch % settings.curve_every == 0:
             logs["val_loss_1"] = self._loss(self.data.validation, 1)
             if self.data.test:
@@ -241,23 +242,6 @@ class Trainer(abc.ABC):
 
 def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{prefix}/{name}": value for name, value in values.items()}
-
-
-def describe_model(model: ConditionalModel) -> dict[str, Any]:
-    """The model's config, without the layer names that Keras numbers by order of creation."""
-
-    def unnamed(config: Any) -> Any:
-        if isinstance(config, dict):
-            naming = {"name", "inbound_nodes", "input_layers", "output_layers", "shared_object_id", "module"}
-            return {key: unnamed(value) for key, value in config.items() if key not in naming}
-        return [unnamed(item) for item in config] if isinstance(config, list | tuple) else config
-
-    config = {f"model.{name}": unnamed(value) for name, value in model.get_config().items() if name != "format_version"}
-    scaling = {s.name: [float(np.sum(s.shift)), float(np.sum(s.scale))] for s in (model._x, model._y)}
-    return config | {
-        "model": type(model).__name__,
-        "standardisation": {k: f"{a:.6g} {b:.6g}" for k, (a, b) in scaling.items()},
-    }
 
 
 def _assign(variables: Mapping[str, tf.Variable], values: Mapping[str, np.ndarray]) -> None:

@@ -1,8 +1,11 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from helpers import TINY
+import tf_keras
+from helpers import QUICK, TINY
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -111,6 +114,23 @@ def test_a_constant_column_is_returned_exactly_and_left_out_of_the_density():
 def test_impossible_models_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         bcde_tf.BCDE.for_data(bcde_tf.SemiSupervisedData(NORMAL, NORMAL), **options)
+
+
+@tf_keras.saving.register_keras_serializable("tests")
+@dataclasses.dataclass(frozen=True)
+class Poisson(bcde_tf.Likelihood):
+    outputs = ("log_rate",)
+
+    def distribution(self, outputs, shift, scale):
+        return tfd.Poisson(log_rate=outputs[0])
+
+
+def test_a_users_likelihood_trains_and_is_saved(tmp_path):
+    data = bcde_tf.SemiSupervisedData(NORMAL, np.random.RandomState(0).poisson(6, 50))
+    model = bcde_tf.GSNN.for_data(data, y_likelihood=Poisson(), **TINY)
+    bcde_tf.ConditionalTrainer(model, data, epochs=1, steps_per_epoch=400, learning_rate=0.01, **QUICK).fit()
+    model.save(tmp_path / "m.keras")
+    assert bcde_tf.load_model(tmp_path / "m.keras").sample(data.x, 50, seed=0).mean() == pytest.approx(6, abs=1)
 
 
 def test_huge_requests_are_refused():

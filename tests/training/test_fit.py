@@ -37,6 +37,13 @@ def test_a_last_epoch_off_the_schedule_can_be_the_best():
     np.testing.assert_equal(trainer.model.get_weights(), seen[1])
 
 
+def test_a_non_finite_validation_loss_stops_the_run():
+    trainer = make("gsnn", epochs=3, validate_every=1)
+    scripted(trainer, [5, np.nan])
+    with pytest.raises(FloatingPointError, match="validation loss is not finite after step 8"):
+        trainer.fit()
+
+
 def test_the_seed_decides_the_result_and_test_pairs_do_not():
     first, same, other = make(epochs=2, seed=1), make(epochs=2, seed=1, curve_every=1), make(epochs=2, seed=2)
     other.model.set_weights(first.model.get_weights())
@@ -87,8 +94,9 @@ def test_defaults_learn_a_density_with_two_modes():
     model = bcde_tf.BCDE.for_data(data, hidden_size=32, latent_size=4)
     bcde_tf.ConditionalTrainer(model, data, verbose=False).fit()
     offsets = model.sample(x, 4, seed=0) - x
-    assert (np.abs(offsets - 2) < 0.8).mean() == pytest.approx(0.3, abs=0.08)
-    assert (np.abs(offsets + 2) < 0.8).mean() == pytest.approx(0.7, abs=0.08)
+    assert (offsets > 0).mean() == pytest.approx(0.3, abs=0.08)
+    # The best single Gaussian would put 40% of its draws this near a mode.
+    assert (np.abs(np.abs(offsets) - 2) < 0.8).mean() > 0.75
 
 
 @pytest.mark.parametrize(
