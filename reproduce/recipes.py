@@ -30,7 +30,8 @@ def paper(cell: Cell) -> RunSettings:
         "patience": None,
         # About every 500 steps. The curves are only logged, and after each short epoch they would double the time.
         "curve_every": max(1, 500 // steps),
-        "jit_compile": True,
+        # XLA's convolutions are slow on a CPU.
+        "jit_compile": cell.source != "celeba",
     }
     if cell.hybrid:
         training |= {"tie_strength": cell.tie_strength, "alpha": 0.5, "shared_start": False}

@@ -61,13 +61,14 @@ def train(arguments: Namespace) -> Result:
         architecture["likelihood"] = "bernoulli"
     architecture |= _given(arguments, "hidden_size", "latent_size", "x_likelihood", "y_likelihood")
     start_tensorflow()
-    trainer = make_trainer(method, data, architecture, **training, directory=out, jit_compile=not arguments.no_xla)
+    compiled = False if arguments.no_xla else None
+    trainer = make_trainer(method, data, architecture, **training, directory=out, jit_compile=compiled)
     history, model = trainer.fit(), trainer.model
     model.save(out / "model.keras")
     bcde_tf.plot_history(history, out / "history.png")
     result = {"model": str(out / "model.keras"), "best_epoch": history.best_epoch, "validation_loss": history.best_loss}
     if data.test:
-        result["test_loss"] = _loss(model.log_prob(*data.test, seed=arguments.seed, jit_compile=not arguments.no_xla))
+        result["test_loss"] = _loss(model.log_prob(*data.test, seed=arguments.seed, jit_compile=compiled))
     return result
 
 

@@ -127,11 +127,12 @@ class ConditionalModel(tf_keras.Model, abc.ABC):
         return self._y.likelihood
 
     def log_prob(
-        self, x: ArrayLike, y: ArrayLike, importance_samples: int = 100, *, seed: int = 0, jit_compile: bool = True
+        self, x: ArrayLike, y: ArrayLike, importance_samples: int = 100, *, seed: int = 0, jit_compile: bool | None = None
     ) -> np.ndarray:
         """ln p(y | x) in nats for each pair, (n,): a stochastic lower bound that tightens with more samples."""
         samples = checks.integer("importance_samples", importance_samples, 1, MAX_IMPORTANCE_SAMPLES)
-        return self._sampler(*self._check_pairs(x, y), samples, checks.random_seed(seed), bool(jit_compile))
+        compiled = self._suits_xla() if jit_compile is None else checks.flag("jit_compile", jit_compile)
+        return self._sampler(*self._check_pairs(x, y), samples, checks.random_seed(seed), compiled)
 
     def sample(self, x: ArrayLike, n_samples: int = 1, *, seed: int | None = None) -> np.ndarray:
         """Draws from p(y | x), (n_samples, n, ...). Without a seed, each call gives new ones."""
@@ -242,6 +243,11 @@ class ConditionalModel(tf_keras.Model, abc.ABC):
 
     def _links(self) -> dict[str, Network]:
         return {name: getattr(self, name) for name in self._names}
+
+    def _suits_xla(self) -> bool:
+        """On a CPU, XLA turns some convolutions into plain loops, which are slower than TensorFlow's own kernels."""
+        convolves = any(weight.shape.rank > 2 for weight in self.trainable_weights)
+        return not convolves or bool(tf.config.list_logical_devices("GPU"))
 
     def _check_pairs(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         x, y = self._x.check("x", x), self._y.check("y", y)

@@ -69,9 +69,12 @@ class Trainer(abc.ABC):
         for space in (model._x, model._y):
             for name, array in data._given[space.name].items():
                 space.check(name, array)
-        if model.y_likelihood.continuous and not model._factory.bodies and settings.get("frozen_norm_fraction") is None:
+        settings = {name: value for name, value in settings.items() if value is not None}
+        if model.y_likelihood.continuous and not model._factory.bodies:
             # Batch statistics jitter by a tenth of each feature's spread, which blurs a sharp density.
-            settings["frozen_norm_fraction"] = 1.0
+            settings.setdefault("frozen_norm_fraction", 1.0)
+        if not model._suits_xla():
+            settings.setdefault("jit_compile", False)
         self.settings = Settings.resolve(
             settings, rows=rows, pairs=len(data.x), validation_pairs=len(data.validation[0])
         )

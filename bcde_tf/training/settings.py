@@ -62,7 +62,7 @@ class Settings:
         """Check what the user gave, and fill in the rest from the size of the data. An epoch passes over `rows`."""
         if unknown := given.keys() - _CHECKS.keys():
             raise TypeError(f"unknown setting {min(unknown)!r}; the trainers take {', '.join(_CHECKS)}")
-        chosen = {name: _CHECKS[name](name, value) for name, value in given.items() if value is not None}
+        chosen = {name: _CHECKS[name](name, value) for name, value in given.items()}
         batch_size = chosen.get("batch_size", cls.batch_size)
         one_pass = max(1, rows // batch_size)
         samples = chosen.setdefault("validation_samples", int(np.clip(100_000 // validation_pairs, 10, 100)))

@@ -73,6 +73,8 @@ def test_convolutional_bodies_keep_the_image_shape(tmp_path):
     images = np.random.RandomState(0).rand(10, 8, 4, 3)
     bodies = {"x_encoder": bcde_tf.conv_encoder([4, 4]), "y_decoder": bcde_tf.conv_decoder((8, 4, 3), [6, 5])}
     model = bcde_tf.BCDE.for_data(bcde_tf.SemiSupervisedData(images, images), **bodies, **TINY)
+    trainer = bcde_tf.ConditionalTrainer(model, bcde_tf.SemiSupervisedData(images, images))
+    assert trainer.settings.jit_compile == ("GPU" in model.weights[0].device)
     assert model.z1_to_y.head.outputs[0].kernel.shape == (5, 3)
     model.save(tmp_path / "m.keras")
     np.testing.assert_array_equal(bcde_tf.load_model(tmp_path / "m.keras").predict(images), model.predict(images))
