@@ -56,7 +56,8 @@ def fast(cell: Cell) -> RunSettings:
     settings = paper(cell)
     if cell.source == "mnist":
         settings["model"]["hidden_size"] = 256
-    steps, weight_decay = 30_000, 0.05
+    # For the baselines, 60 passes over the pairs and a decay that falls with their number fit the trials at both ends.
+    steps, weight_decay = (30_000, 0.05) if cell.hybrid else (60 * cell.n_labeled // BATCH, 2500 / cell.n_labeled)
     settings["training"] |= {
         "epochs": 20,
         "steps_per_epoch": steps // 20,
@@ -75,7 +76,7 @@ def fast(cell: Cell) -> RunSettings:
     else:
         settings["training"] |= {
             "pretrain_epochs": 20 * (cell.method == "pretrained"),
-            "pretrain_steps_per_epoch": 1000,
+            "pretrain_steps_per_epoch": 400,
         }
     return settings
 
