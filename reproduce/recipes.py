@@ -56,8 +56,13 @@ def fast(cell: Cell) -> RunSettings:
     settings = paper(cell)
     if cell.source == "mnist":
         settings["model"]["hidden_size"] = 256
-    # For the baselines, 60 passes over the pairs and a decay that falls with their number fit the trials at both ends.
-    steps, weight_decay = (30_000, 0.05) if cell.hybrid else (60 * cell.n_labeled // BATCH, 2500 / cell.n_labeled)
+    # The baselines' rules pass through the best trials with 5,000 and 50,000 pairs (docs/performance.md).
+    if cell.hybrid:
+        steps, weight_decay = 30_000, 0.05
+    elif cell.method == "pretrained":
+        steps, weight_decay = 100 * round(15 * (cell.n_labeled / 5000) ** 1.3), 0.05
+    else:
+        steps, weight_decay = 60 * cell.n_labeled // BATCH, 2500 / cell.n_labeled
     settings["training"] |= {
         "epochs": 20,
         "steps_per_epoch": steps // 20,
