@@ -30,7 +30,7 @@ def require(name: str, array: np.ndarray, is_valid: Callable[[np.ndarray], np.nd
 
 def as_rows(name: str, values: ArrayLike, shape: Shape | None = None) -> np.ndarray:
     """Return finite real numbers with one example a row, each of `shape` if given. Arrays are not copied."""
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and values.ndim:
         require(name, np.ma.getmaskarray(values), np.logical_not, "masked values are not supported")
     try:
         array = np.asarray(values)

@@ -23,7 +23,7 @@ def plot_history(history: History, path: files.PathLike | None = None) -> Figure
         raise ValueError("the history is empty: no epoch has finished")
     conditional = [name for name in ("C", "GSNN", "val_loss", "val_loss_1", "test_loss_1") if name in curves]
     others = [name for name in curves if name not in (*conditional, "loss")]
-    panels = [("-ln p(y | x)", curves, conditional), *((name, curves, [name]) for name in others)]
+    panels = [("-ln p(y | x)", curves, conditional)] + [(name, curves, [name]) for name in others]
     if history.pretraining:
         panels.append(("pre-training", history.pretraining, list(history.pretraining)))
     columns = min(3, len(panels))

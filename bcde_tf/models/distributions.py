@@ -6,8 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 import tensorflow_probability as tfp
-
-tfd = tfp.distributions
+from tensorflow_probability import distributions as tfd
 
 Noise = Callable[[str, tf.TensorShape], tf.Tensor]
 """Maps a draw's name, such as "C/z2", and its shape (n, size) to standard normals of shape (..., n, size)."""
