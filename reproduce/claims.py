@@ -51,9 +51,11 @@ def _ordering(comparisons: list[Comparison], shelf: Shelf) -> str:
     held = sum(margin.mean > 0 for margin in found.values())
     clear = sum(m.standard_error is not None and m.mean > 2 * m.standard_error for m in found.values())
     verdict = "Borne out" if held == len(found) else "Partly borne out" if held else "Not borne out"
+    if held == len(found) < len(comparisons):
+        verdict = "Not contradicted, but only partly tested"
     evidence = "; ".join(f"{where} = {margin}" for where, margin in found.items())
     return (
-        f"{verdict} in the {len(found)} of {len(comparisons)} comparisons that were run: it holds in {held}, and by "
+        f"{verdict}. Comparisons run: {len(found)} of {len(comparisons)}. It holds in {held}, and by "
         f"more than two standard errors in {clear}. {evidence}."
     )
 

@@ -127,7 +127,13 @@ class ConditionalModel(tf_keras.Model, abc.ABC):
         return self._y.likelihood
 
     def log_prob(
-        self, x: ArrayLike, y: ArrayLike, importance_samples: int = 100, *, seed: int = 0, jit_compile: bool | None = None
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        importance_samples: int = 100,
+        *,
+        seed: int = 0,
+        jit_compile: bool | None = None,
     ) -> np.ndarray:
         """ln p(y | x) in nats for each pair, (n,): a stochastic lower bound that tightens with more samples."""
         samples = checks.integer("importance_samples", importance_samples, 1, MAX_IMPORTANCE_SAMPLES)

@@ -56,12 +56,14 @@ def test_a_bad_record_is_named(tmp_path, text, cause):
         Record.read(tmp_path / "bad.json")
 
 
-@pytest.mark.parametrize(("hybrid", "verdict"), [(60, "Borne out"), (70, "Not borne out")])
+@pytest.mark.parametrize(
+    ("hybrid", "verdict"), [(60, "Not contradicted, but only partly tested"), (70, "Not borne out")]
+)
 def test_claims_follow_the_records(tmp_path, hybrid, verdict):
     for method, loss in (("hybrid", hybrid), ("pretrained", 65)):
         record(TABLES["table2"].cells[method, "5000"], 0, loss).write(tmp_path / "paper")
     first, *others = claims.judge(Shelf(tmp_path / "paper")).values()
-    assert first.startswith(f"{verdict} in the 1 of 6")
+    assert first.startswith(f"{verdict}. Comparisons run: 1 of 6")
     assert not any(others)
 
 
