@@ -1,22 +1,51 @@
 """Images and files from tensorflow-datasets."""
 
+import hashlib
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tensorflow_datasets as tfds
 
+from bcde_tf import files
 from bcde_tf.data.images import ImageSet, allocate, held_out
 
 # Otherwise every builder first asks Google's bucket for its metadata, and waits minutes when offline.
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
+_FAILURES = (
+    OSError,
+    tfds.download.DownloadError,
+    tfds.download.download_manager.NonMatchingChecksumError,
+    tfds.download.extractor.ExtractError,
+)
 
 
 def builder(name: str) -> tfds.core.DatasetBuilder:
     if name.partition("/")[0].partition(":")[0] not in tfds.list_builders(with_community_datasets=False):
         raise ValueError(f"{name!r} is neither a folder nor a data set of tensorflow-datasets")
     return tfds.builder(name)
+
+
+def load(name: str, archives: Path | None) -> ImageSet:
+    """An image set by name. A user's archives may differ from the published ones, as Debian's recompressed ones do."""
+    source = builder(name)
+    published = source.url_infos or {}
+    own = {
+        url: tfds.download.checksums.compute_url_info(archives / info.filename)
+        for url, info in published.items()
+        if archives and info.filename and (archives / info.filename).is_file()
+    }
+    checksums = sorted(info.checksum for url, info in own.items() if info.checksum != published[url].checksum)
+    if not checksums:
+        return read(source, archives)
+    logging.getLogger("bcde_tf").warning("The archives in %s are used as they are: their checksums differ", archives)
+    # Prepared apart, so that other programs never take them for the verified set.
+    folder = files.cache_folder() / f"tfds-{hashlib.sha256(repr(checksums).encode()).hexdigest()[:16]}"
+    with mock.patch.object(type(source), "url_infos", published | own):
+        return read(tfds.builder(name, data_dir=folder), archives)
 
 
 def read(source: tfds.core.DatasetBuilder, archives: Path | None) -> ImageSet:
@@ -29,7 +58,7 @@ def read(source: tfds.core.DatasetBuilder, archives: Path | None) -> ImageSet:
         source.download_and_prepare(
             download_config=tfds.download.DownloadConfig(manual_dir=archives, try_download_gcs=False)
         )
-    except (OSError, tfds.download.DownloadError, tfds.download.download_manager.NonMatchingChecksumError) as error:
+    except _FAILURES as error:
         raise OSError(f"cannot get {source.name}; give a folder with its archives ({str(error)[:200]})") from None
     splits = source.info.splits
     if "train" not in splits:
@@ -61,7 +90,7 @@ def download(name: str, filenames: Sequence[str]) -> list[Path]:
     )
     try:
         return [Path(path) for path in manager.download([known[filename] for filename in filenames])]
-    except (OSError, tfds.download.DownloadError, tfds.download.download_manager.NonMatchingChecksumError) as error:
+    except _FAILURES as error:
         raise OSError(
             f"cannot download {' and '.join(filenames)}; give a folder instead ({str(error)[:200]})"
         ) from None

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import io
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
@@ -29,7 +28,7 @@ def load(folder: Path | None) -> ImageSet:
         if len(sizes) < 30:
             raise ValueError(f"{source} holds {len(sizes)} .jpg files, where CelebA has {TOTAL:,}")
         key = hashlib.sha256(repr((SIZE, CROP, sorted(sizes.items()))).encode()).hexdigest()[:16]
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bcde_tf" / f"celeba-{key}.npy"
+        cache = files.cache_folder() / f"celeba-{key}.npy"
         if cache.exists():
             images = np.load(cache)
         else:

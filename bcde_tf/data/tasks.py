@@ -122,7 +122,7 @@ def read_images(source: files.PathLike, data_dir: Path | None) -> ImageSet:
         return image_sets.read_folder(Path(source))
     from bcde_tf.data import catalog
 
-    return catalog.read(catalog.builder(str(source)), data_dir)
+    return catalog.load(str(source), data_dir)
 
 
 def _mask(task: str, height: int, width: int) -> np.ndarray:

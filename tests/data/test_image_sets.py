@@ -1,4 +1,5 @@
 import functools
+import gzip
 import hashlib
 import http.server
 import threading
@@ -103,6 +104,18 @@ def test_odd_images_in_a_folder_are_named(tmp_path):
     odd.write_text("text")
     with pytest.raises(ValueError, match=r"odd\.png is truncated or not an image"):
         load_task(tmp_path)
+
+
+def test_archives_with_other_checksums_are_used_and_prepared_apart(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "shared"))
+    for split, sizes in (("train", "_TRAIN_EXAMPLES"), ("t10k", "_TEST_EXAMPLES")):
+        monkeypatch.setattr(f"tensorflow_datasets.image_classification.mnist.{sizes}", 12)
+        (tmp_path / f"{split}-images-idx3-ubyte.gz").write_bytes(gzip.compress(bytes(16) + bytes([7]) * 12 * 784))
+        (tmp_path / f"{split}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(bytes(8 + 12)))
+    data = load_task("fashion_mnist", data_dir=tmp_path)
+    assert (data.x.shape, set(data.x.ravel())) == ((10, 196), {7})
+    assert "their checksums differ" in caplog.text
+    assert not (tmp_path / "shared/fashion_mnist").exists()
 
 
 class BcdeTestSquares(tfds.core.GeneratorBasedBuilder):
