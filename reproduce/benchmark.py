@@ -190,10 +190,10 @@ def as_markdown(result: dict[str, Any]) -> str:
             yield [CASES[name], f"{case['gflop']:.1f}", xla, plain, floor, *ratios, f"{case['compile_seconds']:.0f} s"]
 
     def profile() -> Iterator[list[str]]:
-        yield ["Share of the time", "Floor", "Products beyond the floor", "Clips and Adam, or noise", "The rest"]
+        yield ["Share of the time", "Floor", "Products beyond the floor", "Clips and Adam, or noise"]
         for name, case in cases.items():
             floor, own, side = 1 / case["over_floor"], 1 / case["over_products"], case["side_share"]
-            yield [CASES[name], *(f"{share:.0%}" for share in (floor, own - floor, side, 1 - own - side))]
+            yield [CASES[name], *(f"{share:.0%}" for share in (floor, own - floor, side))]
 
     hybrid = cases["hybrid"]
     return (
