@@ -102,13 +102,13 @@ def as_csv(table: Table, shelf: Shelf) -> str:
 def as_latex(table: Table, shelf: Shelf) -> str:
     heading, *rows = (" & ".join(line) + r" \\" for line in grid(table, shelf))
     lines = [
-        r"\begin{table}",
-        r"\centering\small",
+        r"\begin{table*}",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\begin{{tabular}}{{l{'c' * len(table.columns)}}}",
         *(r"\hline", heading, r"\hline", *rows, r"\hline"),
         r"\end{tabular}",
         rf"\caption{{{table.title.split(': ', 1)[1]}. {caption(table, shelf)}}}",
-        r"\end{table}",
+        r"\end{table*}",
     ]
     return "\n".join(lines).translate(str.maketrans({"±": r"$\pm$", "Δ": r"$\Delta$", "λ": r"$\lambda$"})) + "\n"
 
