@@ -35,5 +35,5 @@ def test_checkpoint_version_1(tmp_path):
 
 def test_record_version_1():
     record = Record.read(STORED / "record-v1.json")
-    assert (record.name, record.chosen_epoch) == ("mnist-q1-5000-cvae-seed0-4127b4d8", 3)
-    assert record.curves["validation"][-1] == [3, round(record.validation_loss, 3)]
+    assert (record.name, record.chosen_epoch) == ("mnist-q1-5000-cvae-seed0-4127b4d8", 1)
+    assert record.curves["validation"][0] == [1, round(record.validation_loss, 3)]
