@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from reproduce.paper import DELTA, LABELS, TABLES
 from reproduce.records import Shelf
-from reproduce.tables import Score, scores
+from reproduce.tables import Score, markdown_grid, scores
 
 QUADRANT_TABLES = ("table2", "table3", "table4")
+TOLERANCE = 0.3
+"""Nats by which a cell at the paper's protocol may differ from the paper's figure."""
 Comparison = tuple[str, str, str, str]
 """(table, column, the method that should have the lower loss, the other method)"""
 
@@ -38,6 +40,23 @@ def judge(shelf: Shelf) -> dict[str, str]:
     return verdicts | {"Conditional training overfits": _overfitting(shelf)}
 
 
+def agreement(shelf: Shelf) -> str:
+    """A table of each cell that was run, against the paper's figure."""
+    lines = [["Cell", "Ours", "The paper's figure", "Difference", f"Within {TOLERANCE} nats"]]
+    for name, table in TABLES.items():
+        for (row, column), score in scores(table, shelf).items():
+            if score and name.startswith("table") and (published := table.published.get((row, column))):
+                gap = score.mean - float(published.split("±")[0])
+                cell = f"Table {name[-1]}, {table.columns[column]}, {table.rows[row]}"
+                within = "yes" if abs(gap) <= TOLERANCE else "no"
+                lines.append([cell, str(score), published.replace("±", " ± "), f"{gap:+.2f}", within])
+    return markdown_grid(lines)
+
+
+def _verdict(held: int, tested: int) -> str:
+    return "Borne out" if held == tested else "Partly borne out" if held else "Not borne out"
+
+
 def _ordering(comparisons: list[Comparison], shelf: Shelf) -> str:
     def margins() -> Iterator[tuple[str, Score]]:
         for name, column, better, worse in comparisons:
@@ -50,7 +69,7 @@ def _ordering(comparisons: list[Comparison], shelf: Shelf) -> str:
         return ""
     held = sum(margin.mean > 0 for margin in found.values())
     clear = sum(m.standard_error is not None and m.mean > 2 * m.standard_error for m in found.values())
-    verdict = "Borne out" if held == len(found) else "Partly borne out" if held else "Not borne out"
+    verdict = _verdict(held, len(found))
     if held == len(found) < len(comparisons):
         verdict = "Not contradicted, but only partly tested"
     evidence = "; ".join(f"{where} = {margin}" for where, margin in found.items())
@@ -69,6 +88,6 @@ def _overfitting(shelf: Shelf) -> str:
             rises[method] = [curve[-1] - min(curve) for curve in curves]
     if "conditional" not in rises:
         return ""
-    verdict = "Borne out" if min(rises["conditional"]) > 0.1 else "Not seen in every run"
+    verdict = _verdict(sum(rise > 0.1 for rise in rises["conditional"]), len(rises["conditional"]))
     evidence = "; ".join(f"{LABELS[m]} {statistics.fmean(r):.2f} (n={len(r)})" for m, r in rises.items())
     return f"{verdict}. With 5,000 pairs, the validation loss ends this many nats above its minimum: {evidence}."

@@ -54,6 +54,7 @@ def report(checkout: Path) -> None:
     _fill(
         results / "README.md",
         tables="\n".join(_sections(shelves)),
+        agreement=claims.agreement(Shelf(results / "paper")),
         claims=_claims(shelves),
         missing=_missing(shelves),
     )
@@ -115,8 +116,8 @@ def _claims(shelves: list[Shelf]) -> str:
     verdicts = {shelf.recipe: claims.judge(shelf) for shelf in shelves}
     lines = []
     for claim in verdicts[shelves[0].recipe]:
-        found = [f"Recipe `{recipe}`: {of[claim]}" for recipe, of in verdicts.items() if of[claim]]
-        lines.append(f"- **{claim}.** {' '.join(found) or 'Not tested: its cells have not been run.'}\n")
+        found = [f"\n  - Recipe `{recipe}`: {of[claim]}" for recipe, of in verdicts.items() if of[claim]]
+        lines.append(f"- **{claim}.**{''.join(found) or ' Not tested: its cells have not been run.'}\n")
     return "".join(lines)
 
 

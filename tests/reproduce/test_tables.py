@@ -67,6 +67,23 @@ def test_claims_follow_the_records(tmp_path, hybrid, verdict):
     assert not any(others)
 
 
+@pytest.mark.parametrize(
+    ("ends", "verdict"), [((9, 6), "Borne out"), ((9, 5), "Partly borne out"), ((5, 4), "Not borne out")]
+)
+def test_overfitting_is_a_rise_from_the_minimum(tmp_path, ends, verdict):
+    cell = TABLES["table2"].cells["conditional", "5000"]
+    for seed, end in enumerate(ends):
+        record(cell, seed, 5, curves={"validation": [[1, 20], [2, 5], [3, end]]}).write(tmp_path / "paper")
+    assert claims.judge(Shelf(tmp_path / "paper"))["Conditional training overfits"].startswith(verdict)
+
+
+def test_a_cell_that_misses_the_paper_in_either_direction_says_so(tmp_path):
+    for name, loss in (("table2", 71.26), ("table3", 51.03), ("table4", 24.12)):
+        record(TABLES[name].cells["conditional", "5000"], 0, loss).write(tmp_path / "paper")
+    lines = claims.agreement(Shelf(tmp_path / "paper")).splitlines()[2:]
+    assert [line.split(" | ", 3)[3] for line in lines] == ["-0.40 | no |", "+0.20 | yes |", "+0.40 | no |"]
+
+
 def test_smoke_and_stand_in_runs_are_never_published(tmp_path):
     cell = TABLES["table5"].cells["hybrid", "5000"]
     for made in (record(cell, 0, 1), record(cell, 1, 1, stand_in=True), record(cell, 0, 1, "smoke")):
