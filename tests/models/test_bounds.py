@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -45,15 +47,16 @@ def test_importance_weighted_bound_approaches_the_exact_likelihood():
     np.testing.assert_allclose(model.encode(x), x @ a, atol=1e-5)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, since getrusage would give the parent's peak")
 def test_log_prob_keeps_memory_flat_and_the_model_unchanged():
     script = """
-import resource, numpy as np, bcde_tf
+import pathlib, numpy as np, bcde_tf
 model = bcde_tf.BCDE((4,), (400,), hidden_size=8, latent_size=2)
 x, y, weights = np.zeros((200, 4)), np.zeros((200, 400)), model.get_weights()
 peaks = []
 for samples in (50, 5000):
     model.log_prob(x, y, samples, jit_compile=False)
-    peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    peaks.append(int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]))
 assert all((a == b).all() for a, b in zip(weights, model.get_weights()))
 print(peaks[1] / peaks[0])
 """
