@@ -63,6 +63,10 @@ def integer(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> int:
     return int(value)
 
 
+def importance_samples(name: str, value: Any) -> int:
+    return integer(name, value, 1, 1_000_000)
+
+
 def random_seed(value: Any) -> int:
     return integer("seed", value, 0, 2**32 - 1)
 

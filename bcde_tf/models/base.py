@@ -27,7 +27,6 @@ from bcde_tf.models.space import Observed, Space, as_tensor_type
 FORMAT_VERSION = 1
 MAX_PARAMETERS = 250_000_000
 MAX_SAMPLED_VALUES = 500_000_000
-MAX_IMPORTANCE_SAMPLES = 1_000_000
 BODIES = ("x_encoder", "y_encoder", "x_decoder", "y_decoder")
 
 
@@ -136,7 +135,7 @@ class ConditionalModel(tf_keras.Model, abc.ABC):
         jit_compile: bool | None = None,
     ) -> np.ndarray:
         """ln p(y | x) in nats for each pair, (n,): a stochastic lower bound that tightens with more samples."""
-        samples = checks.integer("importance_samples", importance_samples, 1, MAX_IMPORTANCE_SAMPLES)
+        samples = checks.importance_samples("importance_samples", importance_samples)
         compiled = self._suits_xla() if jit_compile is None else checks.flag("jit_compile", jit_compile)
         return self._sampler(*self._check_pairs(x, y), samples, checks.random_seed(seed), compiled)
 

@@ -106,7 +106,7 @@ _CHECKS: dict[str, Any] = {
     "epochs": checks.integer,
     "steps_per_epoch": checks.integer,
     "validate_every": checks.integer,
-    "validation_samples": lambda name, value: checks.integer(name, value, 1, 1_000_000),
+    "validation_samples": checks.importance_samples,
     "batch_size": lambda name, value: checks.integer(name, value, 2, MAX_BATCH_SIZE),
     "learning_rate": lambda name, value: checks.real(name, value, positive=True),
     "warmup_steps": lambda name, value: checks.integer(name, value, 0),
