@@ -1,6 +1,8 @@
 """Starting TensorFlow in a program of ours. The library itself changes no process-wide setting."""
 
 import contextlib
+import functools
+import gc
 import importlib
 import logging
 import os
@@ -9,12 +11,19 @@ from collections.abc import Iterator
 from types import ModuleType
 
 
+@functools.cache
 def import_quietly() -> None:
     """Import the library with TensorFlow. No device is touched yet, so the process may still fork."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    with _silence():
-        importlib.import_module("bcde_tf.training.hybrid")
+    # The import makes a million objects that never die, and each collection would search them all.
+    gc.disable()
+    try:
+        with _silence():
+            importlib.import_module("bcde_tf.training.hybrid")
+        gc.freeze()
+    finally:
+        gc.enable()
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 

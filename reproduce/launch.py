@@ -6,11 +6,14 @@ import os
 import queue
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
+from multiprocessing.context import ForkServerContext
 from pathlib import Path
 
 from bcde_tf.cli.errors import describe
+from reproduce import machine
 from reproduce.records import Record, Run
 from reproduce.train import train
 
@@ -18,9 +21,25 @@ Outcome = Record | str
 """A run's record, or why there is none."""
 
 
-def launch(run: Run, data_dir: Path | None, environment: dict[str, str], verbose: bool) -> Outcome:
+def _fork_server() -> ForkServerContext:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["reproduce.preload"])
+    return context
+
+
+def probe() -> dict[str, float]:
+    """`machine.speed`, and the seconds to start TensorFlow. In a child, since this process must not hold the GPU."""
+    started = time.monotonic()
+    with concurrent.futures.ProcessPoolExecutor(1, _fork_server()) as pool:
+        try:
+            pool.submit(os.getpid).result()
+            return {"startup": time.monotonic() - started} | pool.submit(machine.speed).result()
+        except (ImportError, concurrent.futures.BrokenExecutor) as error:
+            raise RuntimeError(f"TensorFlow does not start on this machine: {error}") from None
+
+
+def launch(run: Run, data_dir: Path | None, environment: dict[str, str], verbose: bool) -> Outcome:
+    context = _fork_server()
     # Dask marks its workers as daemons, which may have no children. Ours cannot outlive the worker.
     multiprocessing.current_process().daemon = False
     receiver, sender = context.Pipe(duplex=False)

@@ -1,7 +1,6 @@
-"""What this machine and checkout are. `python -m reproduce.machine` prints the device's speed as JSON."""
+"""What this machine and checkout are."""
 
 import importlib.metadata
-import json
 import os
 import platform
 import re
@@ -63,9 +62,8 @@ def large_product() -> tuple[Callable[[], object], float]:
     return lambda: product(matrix)[0, 0].numpy(), 2.0 * 2048**3
 
 
-if __name__ == "__main__":
-    started = time.perf_counter()
-    gpu_count = len(start_tensorflow().config.list_physical_devices("GPU"))
-    startup = time.perf_counter() - started
+def speed() -> dict[str, float]:
+    """The device's best rate in FLOPs a second, and the number of GPUs. This starts TensorFlow."""
+    gpus = len(start_tensorflow().config.list_physical_devices("GPU"))
     work, flops = large_product()
-    print(json.dumps({"rate": flops / min(seconds(work) for _ in range(3)), "startup": startup, "gpus": gpu_count}))
+    return {"rate": flops / min(seconds(work) for _ in range(3)), "gpus": gpus}

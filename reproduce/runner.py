@@ -1,9 +1,7 @@
 """Working out what a table or figure still needs, and training it."""
 
 import dataclasses
-import json
 import shlex
-import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -65,19 +63,13 @@ def duration(seconds: float) -> str:
 
 def train_all(runs: Sequence[Run], resources: Resources, after_each: Callable[[], None]) -> list[Run]:
     """Announce the runs, train them, and return those that failed."""
-    # In another process, since this one must leave the GPU to its children.
-    probe = subprocess.run(
-        [sys.executable, "-m", "reproduce.machine"], cwd=machine.CHECKOUT, stdout=subprocess.PIPE, check=False
-    )
-    if probe.returncode:
-        raise RuntimeError("TensorFlow does not start on this machine")
-    speed = json.loads(probe.stdout)
+    speed = launch.probe()
     _announce(runs, speed, resources.jobs)
     if resources.scheduler:
         outcomes = launch.on_cluster(runs, resources.data_dir, resources.scheduler, resources.threads)
     else:
         threads = resources.threads or max(1, machine.cores() // resources.jobs)
-        outcomes = launch.locally(runs, resources.data_dir, resources.jobs, threads, speed["gpus"])
+        outcomes = launch.locally(runs, resources.data_dir, resources.jobs, threads, int(speed["gpus"]))
     failed = []
     for done, (run, outcome) in enumerate(outcomes, 1):
         title = f"[{done}/{len(runs)}] {run.cell.name}, seed {run.seed}:"

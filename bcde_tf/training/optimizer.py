@@ -13,7 +13,8 @@ def clip(gradients: Mapping[str, tf.Tensor]) -> tuple[dict[str, tf.Tensor], tf.T
     """Scale all gradients to a global norm of at most 4, then clip each entry to 0.9. Also returns the norm."""
     norm = tf.linalg.global_norm(list(gradients.values()))
     factor = MAX_NORM / tf.maximum(norm, MAX_NORM)
-    return {name: tf.clip_by_value(factor * g, -MAX_ENTRY, MAX_ENTRY) for name, g in gradients.items()}, norm
+    low, high = tf.constant(-MAX_ENTRY), tf.constant(MAX_ENTRY)
+    return {name: tf.clip_by_value(factor * g, low, high) for name, g in gradients.items()}, norm
 
 
 class Adam:
@@ -31,9 +32,12 @@ class Adam:
         t = tf.cast(step + 1, tf.float32)
         shared = {"lr": rate, "beta1": BETA_1, "beta2": BETA_2, "epsilon": EPSILON}
         shared |= {"beta1_power": BETA_1**t, "beta2_power": BETA_2**t}
+        # Made once and not for each variable, since the time to trace a step goes with its number of operations.
+        shared = {name: tf.convert_to_tensor(value) for name, value in shared.items()}
+        kept = 1 - rate * self.weight_decay
         for name, gradient in gradients.items():
             variable, m, v = self.variables[name], self.moments[f"m/{name}"], self.moments[f"v/{name}"]
             if self.weight_decay and name.endswith("kernel"):
-                variable.assign(variable * (1 - rate * self.weight_decay))
+                variable.assign(variable * kept)
             tf.raw_ops.ResourceApplyAdam(var=variable.handle, m=m.handle, v=v.handle, grad=gradient, **shared)
         return norm

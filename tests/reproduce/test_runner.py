@@ -18,19 +18,18 @@ def results(folder):
 
 
 def serial_results(folder):
-    """Train four seeds in turn, of which the first fails."""
+    """Train two seeds in turn, of which the first fails."""
     broken = Run(folder, "smoke", CELLS["mnist-q1-5000-cvae"], 0).directory
     broken.mkdir(parents=True)
     (broken / "checkpoint.npz").write_text("damaged")
-    result = python(*SMOKE, "--seed=0,1,2,3", f"--runs={folder}")
+    result = python(*SMOKE, "--seed=0,3", f"--runs={folder}")
     assert result.returncode == 1
     assert "seed 0: FAILED: ValueError" in result.stderr
-    assert result.stdout.index("Estimate for 4 runs") < result.stdout.index("test loss")
+    assert result.stdout.index("Estimate for 2 runs") < result.stdout.index("test loss")
     table = (folder / "smoke/table2.md").read_text()
-    assert "(n=3)" in table
+    assert "(n=1)" in table
     assert "these numbers mean nothing" in table
-    assert len({record.test_loss for record in results(folder)}) == 3
-    assert len(python(*SMOKE, "--seed=0,1,2,3", f"--runs={folder}", "--dry-run").stdout.splitlines()) == 1
+    assert len(python(*SMOKE, "--seed=0,3", f"--runs={folder}", "--dry-run").stdout.splitlines()) == 1
     return results(folder)
 
 
@@ -66,7 +65,9 @@ def test_a_failed_run_stops_no_other_and_a_cluster_that_loses_a_worker_gives_the
                 process.wait()
     assert all(path.read_bytes() == content for path, content in finished.items())
     assert len(list(tmp_path.glob("smoke/records/*"))) == 3
-    assert results(tmp_path) == expected
+    assert len({record.test_loss for record in results(tmp_path)}) == 3
+    assert "(n=3)" in (tmp_path / "smoke/table2.md").read_text()
+    assert results(tmp_path)[2:] == expected
 
 
 def test_dry_run_lists_replicates_in_turn_and_cheapest_first(tmp_path):

@@ -22,16 +22,16 @@ def scripted(trainer, losses):
 
 
 def test_the_best_weights_are_kept_and_patience_stops_the_run():
-    trainer = make(epochs=50, validate_every=2, patience=2)
+    trainer = make("gsnn", epochs=50, validate_every=2, patience=2)
     seen = scripted(trainer, [5, 6, 3, 4, 3.5])
     history = trainer.fit()
-    assert (history.best_epoch, history.best_loss, len(history["C"])) == (6, 3, 10)
+    assert (history.best_epoch, history.best_loss, len(history["loss"])) == (6, 3, 10)
     np.testing.assert_array_equal(history["val_loss"][:4], [np.nan, 5, np.nan, 6])
     np.testing.assert_equal(trainer.model.get_weights(), seen[2])
 
 
 def test_a_last_epoch_off_the_schedule_can_be_the_best():
-    trainer = make(epochs=3, validate_every=2)
+    trainer = make("gsnn", epochs=3, validate_every=2)
     seen = scripted(trainer, [5, 4])
     assert trainer.fit().best_epoch == 3
     np.testing.assert_equal(trainer.model.get_weights(), seen[1])
@@ -45,7 +45,9 @@ def test_a_non_finite_validation_loss_stops_the_run():
 
 
 def test_the_seed_decides_the_result_and_test_pairs_do_not():
-    first, same, other = make(epochs=2, seed=1), make(epochs=2, seed=1, curve_every=1), make(epochs=2, seed=2)
+    first, same, other = (
+        make("cvae", epochs=2, **o) for o in ({"seed": 1}, {"seed": 1, "curve_every": 1}, {"seed": 2})
+    )
     other.model.set_weights(first.model.get_weights())
     histories = [trainer.fit() for trainer in (first, same, other)]
     assert_same_weights(first.model, same.model)
@@ -79,8 +81,8 @@ def test_keras_callbacks_and_the_plot(tmp_path, capsys):
 
 
 def test_frozen_batch_norm_stops_the_moving_statistics():
-    trainer = make(epochs=4, frozen_norm_fraction=0.5)
-    layer, seen = trainer.model.x_to_z2.body.hidden[0], []
+    trainer = make("gsnn", epochs=4, frozen_norm_fraction=0.5)
+    layer, seen = trainer.model.x_to_z.body.hidden[0], []
     note = tf_keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: seen.append(layer.moving_mean.numpy()[0]))
     trainer.fit([note])
     assert seen[0] != seen[1] == seen[2] == seen[3]

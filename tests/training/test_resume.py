@@ -11,10 +11,9 @@ from helpers import ENVIRONMENT, assert_same_weights, binary_data, make, wait_fo
 import bcde_tf
 
 SCRIPT = """
-import sys, tensorflow as tf
+import sys, conftest
 from helpers import make
 from bcde_tf.training import phase
-tf.config.optimizer.set_experimental_options({{"disable_meta_optimizer": True}})
 phase.MAX_STEPS_A_CALL = 3
 trainer = make("pretrained", directory=sys.argv[1], checkpoint_seconds=0, **{options})
 trainer.fit()
@@ -83,8 +82,8 @@ def test_another_run_in_the_directory_is_refused_with_the_reason(tmp_path):
 
 
 def test_a_non_finite_loss_names_its_step_and_keeps_the_checkpoint(tmp_path):
-    trainer = make(epochs=5, directory=tmp_path, checkpoint_seconds=0)
-    kernel = trainer.model.x_to_z2.body.hidden[0].kernel
+    trainer = make("gsnn", epochs=5, directory=tmp_path, checkpoint_seconds=0)
+    kernel = trainer.model.x_to_z.body.hidden[0].kernel
     spoil = tf_keras.callbacks.LambdaCallback(on_epoch_begin=lambda e, _: e == 2 and kernel.assign(np.nan * kernel))
     with pytest.raises(FloatingPointError, match="loss is not finite at step 9 of training"):
         trainer.fit([spoil])
