@@ -29,7 +29,7 @@ unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
 
 define HELP
 make demo               conditional against hybrid training on MNIST, in about 5 minutes
-make test               every test
+make test               the test suite
 make test-small         train, evaluate, save and reload each method; REQUIRE_GPU=1 insists on a GPU
 make table2 .. table8   a table of the paper; `tables` makes all seven
 make figure3 .. figure7 a figure of the paper; `figures` makes all five
@@ -70,7 +70,7 @@ demo: $(READY)
 	@$(RUN) -m bcde_tf demo --out=$(call quoted,RUNS)/demo
 
 test: $(READY)
-	$(RUN) -m pytest --numprocesses=2 --dist=worksteal
+	$(RUN) -m pytest --numprocesses=2 --dist=worksteal -m 'not device_only'
 
 test-small: $(READY)
 	REQUIRE_GPU=$(if $(call on,REQUIRE_GPU),1,0) $(RUN) -m pytest -s tests/test_device.py

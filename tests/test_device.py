@@ -8,8 +8,11 @@ import pytest
 import bcde_tf
 from bcde_tf.methods import make_trainer
 
+# These add nothing on a CPU: pre-training ends in conditional training, and the parity tests compile the hybrid step.
+REPEATS = [pytest.param(method, marks=pytest.mark.device_only) for method in ("conditional", "hybrid")]
 
-@pytest.mark.parametrize("method", ["conditional", "pretrained", "hybrid", "hybrid_factored", "cvae"])
+
+@pytest.mark.parametrize("method", [*REPEATS, "pretrained", "hybrid_factored", "cvae"])
 def test_trains_evaluates_saves_and_reloads(method, tmp_path):
     data = bcde_tf.load_task("mnist", task="q2", n_labeled=1000)
     data.validation = tuple(part[:200] for part in data.validation)

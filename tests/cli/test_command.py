@@ -25,7 +25,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_train_evaluate_and_sample_an_npz(npz, tmp_path, capsys):
-    result = python("-m", "bcde_tf", "train", npz, "--method=conditional", *SMALL, "--out", tmp_path / "run", "--json")
+    result = python("-m", "bcde_tf", "train", npz, "--method=cvae", *SMALL, "--out", tmp_path / "run", "--json")
     path = json.loads(result.stdout)["model"]
     assert [line.split(":")[0] for line in result.stderr.splitlines()] == ["Chosen from the data", "training"]
     model, data = bcde_tf.load_model(path), binary_data()

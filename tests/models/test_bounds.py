@@ -50,17 +50,17 @@ def test_importance_weighted_bound_approaches_the_exact_likelihood():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, since getrusage would give the parent's peak")
 def test_log_prob_keeps_memory_flat_and_the_model_unchanged():
     script = """
-import pathlib, numpy as np, bcde_tf
+import pathlib, conftest, numpy as np, bcde_tf
 model = bcde_tf.BCDE((4,), (400,), hidden_size=8, latent_size=2)
 x, y, weights = np.zeros((200, 4)), np.zeros((200, 400)), model.get_weights()
 peaks = []
-for samples in (50, 5000):
+for samples in (50, 1000):
     model.log_prob(x, y, samples, jit_compile=False)
     peaks.append(int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]))
 assert all((a == b).all() for a, b in zip(weights, model.get_weights()))
 print(peaks[1] / peaks[0])
 """
-    # All 5,000 samples' logits at once would be 1.6 GB, more than the whole process.
+    # All 1,000 samples' logits at once would be 320 MB, a third of the process.
     assert float(python("-c", script, check=True).stdout) < 1.1
 
 

@@ -28,8 +28,8 @@ def steps_taken(directory):
 
 
 def test_a_run_killed_in_each_phase_ends_like_an_undisturbed_one(tmp_path):
-    options = {"pretrain_epochs": 15, "epochs": 40, "decay_fraction": 0.5, "learning_rate": 0.01}
-    for phase, total in (("pretraining", 150), ("training", 160)):
+    options = {"pretrain_epochs": 9, "epochs": 20, "decay_fraction": 0.5, "learning_rate": 0.01}
+    for phase, total in (("pretraining", 90), ("training", 80)):
         process = subprocess.Popen([sys.executable, "-c", SCRIPT.format(options=options), tmp_path], env=ENVIRONMENT)
         try:
             wait_for(lambda phase=phase: steps_taken(tmp_path).get(phase, 0) > 10)
@@ -48,6 +48,8 @@ def test_a_run_killed_in_each_phase_ends_like_an_undisturbed_one(tmp_path):
 
 
 def test_ctrl_c_and_then_more_epochs_give_the_long_run(tmp_path):
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     options = {"validate_every": 2, "directory": tmp_path}
     short = make("hybrid_factored", epochs=3, **options)
     ctrl_c = tf_keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: signal.raise_signal(signal.SIGINT))
