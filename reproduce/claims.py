@@ -47,10 +47,14 @@ def agreement(shelf: Shelf) -> str:
         for (row, column), score in scores(table, shelf).items():
             if score and name.startswith("table") and (published := table.published.get((row, column))):
                 gap = score.mean - float(published.split("±")[0])
-                cell = f"Table {name[-1]}, {table.columns[column]}, {table.rows[row]}"
+                cell = f"{_place(name, column)}, {table.rows[row]}"
                 within = "yes" if abs(gap) <= TOLERANCE else "no"
                 lines.append([cell, str(score), published.replace("±", " ± "), f"{gap:+.2f}", within])
     return markdown_grid(lines)
+
+
+def _place(name: str, column: str) -> str:
+    return f"Table {name[-1]}, {TABLES[name].columns[column]}"
 
 
 def _verdict(held: int, tested: int) -> str:
@@ -62,7 +66,7 @@ def _ordering(comparisons: list[Comparison], shelf: Shelf) -> str:
         for name, column, better, worse in comparisons:
             found = scores(TABLES[name], shelf)
             if (a := found[better, column]) and (b := found[worse, column]):
-                yield f"Table {name[-1]}, {TABLES[name].columns[column]}, {LABELS[worse]} - {LABELS[better]}", b - a
+                yield f"{_place(name, column)}, {LABELS[worse]} - {LABELS[better]}", b - a
 
     found = dict(margins())
     if not found:

@@ -54,7 +54,7 @@ def report(checkout: Path) -> None:
     _fill(
         results / "README.md",
         tables="\n".join(_sections(shelves)),
-        agreement=claims.agreement(Shelf(results / "paper")),
+        agreement=claims.agreement(shelves[PUBLISHED_RECIPES.index("paper")]),
         claims=_claims(shelves),
         missing=_missing(shelves),
     )
