@@ -1,6 +1,7 @@
 """File handling that models, checkpoints and run records share."""
 
 import contextlib
+import hashlib
 import os
 import uuid
 import zipfile
@@ -27,8 +28,10 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bcde_tf"
+def cache_path(kind: str, inputs: object) -> Path:
+    """Where the user's cache keeps what is made from `inputs`, which count by their `repr`."""
+    key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bcde_tf" / f"{kind}-{key}"
 
 
 def write_text(path: Path, text: str) -> None:

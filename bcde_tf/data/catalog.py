@@ -1,6 +1,5 @@
 """Images and files from tensorflow-datasets."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,7 +42,7 @@ def load(name: str, archives: Path | None) -> ImageSet:
         return read(source, archives)
     logging.getLogger("bcde_tf").warning("The archives in %s are used as they are: their checksums differ", archives)
     # Prepared apart, so that other programs never take them for the verified set.
-    folder = files.cache_folder() / f"tfds-{hashlib.sha256(repr(checksums).encode()).hexdigest()[:16]}"
+    folder = files.cache_path("tfds", checksums)
     with mock.patch.object(type(source), "url_infos", published | own):
         return read(tfds.builder(name, data_dir=folder), archives)
 

@@ -1,7 +1,6 @@
 """CelebA (Liu et al. 2015): the central 148x148 pixels of each aligned face, at 64x64."""
 
 import contextlib
-import hashlib
 import io
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
@@ -27,8 +26,7 @@ def load(folder: Path | None) -> ImageSet:
     with _faces(source) as (sizes, read):
         if len(sizes) < 30:
             raise ValueError(f"{source} holds {len(sizes)} .jpg files, where CelebA has {TOTAL:,}")
-        key = hashlib.sha256(repr((SIZE, CROP, sorted(sizes.items()))).encode()).hexdigest()[:16]
-        cache = files.cache_folder() / f"celeba-{key}.npy"
+        cache = files.cache_path("celeba", (SIZE, CROP, sorted(sizes.items()))).with_suffix(".npy")
         if cache.exists():
             images = np.load(cache)
         else:
