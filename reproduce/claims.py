@@ -66,7 +66,7 @@ def _ordering(comparisons: list[Comparison], shelf: Shelf) -> str:
         for name, column, better, worse in comparisons:
             found = scores(TABLES[name], shelf)
             if (a := found[better, column]) and (b := found[worse, column]):
-                yield f"{_place(name, column)}, {LABELS[worse]} - {LABELS[better]}", b - a
+                yield f"{_place(name, column)}, {LABELS[worse]} minus {LABELS[better]}", b - a
 
     found = dict(margins())
     if not found:
@@ -76,10 +76,10 @@ def _ordering(comparisons: list[Comparison], shelf: Shelf) -> str:
     verdict = _verdict(held, len(found))
     if held == len(found) < len(comparisons):
         verdict = "Not contradicted, but only partly tested"
-    evidence = "; ".join(f"{where} = {margin}" for where, margin in found.items())
+    evidence = "".join(f"\n    - {where}: {margin}" for where, margin in found.items())
     return (
         f"{verdict}. Comparisons run: {len(found)} of {len(comparisons)}. It holds in {held}, and by "
-        f"more than two standard errors in {clear}. {evidence}."
+        f"more than two standard errors in {clear}.{evidence}"
     )
 
 

@@ -100,16 +100,22 @@ def _sections(shelves: list[Shelf]) -> Iterator[str]:
 
 
 def _hardware(records: list[Record]) -> str:
-    times: dict[tuple[str, int, str], list[float]] = {}
+    times: dict[str, dict[str, list[float]]] = {}
     for record in records:
         about = record.provenance
         device = re.sub(r"[^\w .,()@-]", " ", about["device"])
-        times.setdefault((device, about["threads"], record.settings["method"]), []).append(about["seconds"])
-    parts = [
-        f"{LABELS[method]} {duration(statistics.median(seconds))} ({device}, threads: {threads})"
-        for (device, threads, method), seconds in times.items()
-    ]
-    return f"Median time of a run: {'; '.join(parts)}."
+        by_method = times.setdefault(f"{device}, threads: {about['threads']}", {})
+        by_method.setdefault(LABELS[record.settings["method"]], []).append(about["seconds"])
+    lines = []
+    for machine, by_method in times.items():
+        spans = "; ".join(f"{method} {_span(seconds)}" for method, seconds in by_method.items())
+        lines.append(f"Time of a run ({machine}): {spans}.")
+    return "\n".join(lines)
+
+
+def _span(seconds: list[float]) -> str:
+    shortest, longest = duration(min(seconds)), duration(max(seconds))
+    return shortest if shortest == longest else f"{shortest} to {longest}"
 
 
 def _claims(shelves: list[Shelf]) -> str:
