@@ -87,10 +87,10 @@ $(TABLES) $(FIGURES): $(READY)
 	@$(RUN) -m reproduce $@ $(OPTIONS)
 
 benchmark: $(READY)
-	@$(RUN) -m reproduce.benchmark $(call option,runs,RUNS)
+	@$(RUN) -m reproduce.measuring.benchmark $(call option,runs,RUNS)
 
 publish: $(READY)
-	@$(RUN) -m reproduce.report $(call option,publish,RUNS)
+	@$(RUN) -m reproduce.reporting.report $(call option,publish,RUNS)
 
 report: $(READY)
-	@$(RUN) -m reproduce.report
+	@$(RUN) -m reproduce.reporting.report

@@ -11,25 +11,30 @@ if TYPE_CHECKING:
     from bcde_tf.data.container import SemiSupervisedData
     from bcde_tf.data.tasks import ImageTask, load_task
     from bcde_tf.models.bcde import BCDE
+    from bcde_tf.models.bjde import BJDE
     from bcde_tf.models.convolutional import conv_decoder, conv_encoder
     from bcde_tf.models.cvae import CVAE, GSNN
     from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Gaussian, Likelihood
-    from bcde_tf.models.loading import load_model
+    from bcde_tf.models.storage import load_model
     from bcde_tf.plots import plot_completions, plot_history
     from bcde_tf.training.conditional import ConditionalTrainer
     from bcde_tf.training.history import History
-    from bcde_tf.training.hybrid import HybridTrainer
+    from bcde_tf.training.hybrid import HybridLoss, HybridTrainer
+    from bcde_tf.training.settings import PRESETS
 
 __version__ = "0.1.0"
 __all__ = [
     "BCDE",
+    "BJDE",
     "CVAE",
     "GSNN",
+    "PRESETS",
     "Bernoulli",
     "ConditionalTrainer",
     "DiscretizedLogistic",
     "Gaussian",
     "History",
+    "HybridLoss",
     "HybridTrainer",
     "ImageTask",
     "Likelihood",
@@ -46,14 +51,16 @@ _HOMES = {
     "data.container": ["SemiSupervisedData"],
     "data.tasks": ["ImageTask", "load_task"],
     "models.bcde": ["BCDE"],
+    "models.bjde": ["BJDE"],
     "models.convolutional": ["conv_decoder", "conv_encoder"],
     "models.cvae": ["CVAE", "GSNN"],
     "models.likelihoods": ["Bernoulli", "DiscretizedLogistic", "Gaussian", "Likelihood"],
-    "models.loading": ["load_model"],
+    "models.storage": ["load_model"],
     "plots": ["plot_completions", "plot_history"],
     "training.conditional": ["ConditionalTrainer"],
     "training.history": ["History"],
-    "training.hybrid": ["HybridTrainer"],
+    "training.hybrid": ["HybridLoss", "HybridTrainer"],
+    "training.settings": ["PRESETS"],
 }
 
 

@@ -53,8 +53,8 @@ def as_rows(name: str, values: ArrayLike, shape: Shape | None = None) -> np.ndar
 
 
 def same_length(x_name: str, x: np.ndarray, y_name: str, y: np.ndarray) -> None:
-    if len(x) != len(y):
-        raise ValueError(f"{x_name} has {len(x)} rows and {y_name} has {len(y)}: pairs need the same number")
+    if x.shape[0] != y.shape[0]:
+        raise ValueError(f"{x_name} has {x.shape[0]} rows and {y_name} has {y.shape[0]}: pairs need the same number")
 
 
 def integer(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> int:

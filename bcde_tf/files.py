@@ -14,6 +14,11 @@ PathLike = str | os.PathLike[str]
 MAX_UNPACKED_BYTES = 16 * 2**30
 
 
+def as_path(path: PathLike) -> Path:
+    """A user's path. No shell expands the ~ in a Python string or in `--out=~/run`."""
+    return Path(path).expanduser()
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` at once and whole, or not at all."""

@@ -1,21 +1,30 @@
 """The paper's methods and architectures by name, for the command and for the tables. Importing it is quick."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import bcde_tf
 
 if TYPE_CHECKING:
-    from bcde_tf.training.loop import Trainer
+    from bcde_tf.training.trainer import Trainer
 
-METHODS: dict[str, tuple[str, dict[str, Any]]] = {
-    "conditional": ("BCDE", {"factored": False}),
-    "pretrained": ("BCDE", {"factored": False}),
-    "hybrid": ("BCDE", {"factored": False}),
-    "hybrid_factored": ("BCDE", {"factored": True}),
-    "cvae": ("CVAE", {"gsnn_weight": 0.0}),
-    "gsnn": ("GSNN", {}),
-    "blend": ("CVAE", {"gsnn_weight": 0.5}),
+
+class Method(NamedTuple):
+    """A model's class and options, and whether it is trained beside a BJDE."""
+
+    model: str
+    options: dict[str, Any]
+    hybrid: bool = False
+
+
+METHODS = {
+    "conditional": Method("BCDE", {"factored": False}),
+    "pretrained": Method("BCDE", {"factored": False}),
+    "hybrid": Method("BCDE", {"factored": False}, hybrid=True),
+    "hybrid_factored": Method("BCDE", {"factored": True}, hybrid=True),
+    "cvae": Method("CVAE", {"gsnn_weight": 0.0}),
+    "gsnn": Method("GSNN", {}),
+    "blend": Method("CVAE", {"gsnn_weight": 0.5}),
 }
 
 ARCHITECTURES: dict[str, dict[str, Any]] = {
@@ -40,7 +49,7 @@ def make_trainer(
         architecture: Plain options of `for_data`. "likelihood" sets both likelihoods, and "filters" asks for CNNs.
         **training: Options of the trainer. Its seed is the model's too.
     """
-    class_name, variant = METHODS[method]
+    class_name, variant, hybrid = METHODS[method]
     options = {**variant, **architecture, "seed": training.get("seed", 0)}
     if likelihood := options.pop("likelihood", None):
         both = likelihood if isinstance(likelihood, str) else bcde_tf.Gaussian(**likelihood)
@@ -50,5 +59,5 @@ def make_trainer(
             options[f"{side}_encoder"] = bcde_tf.conv_encoder(filters)
             options[f"{side}_decoder"] = bcde_tf.conv_decoder(array.shape[1:], filters[::-1])
     model = getattr(bcde_tf, class_name).for_data(data, **options)
-    trainer = bcde_tf.HybridTrainer if method.startswith("hybrid") else bcde_tf.ConditionalTrainer
+    trainer = bcde_tf.HybridTrainer if hybrid else bcde_tf.ConditionalTrainer
     return trainer(model, data, **training)

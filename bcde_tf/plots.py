@@ -11,7 +11,7 @@ from bcde_tf.data.tasks import ImageTask
 from bcde_tf.training.history import History
 
 if TYPE_CHECKING:
-    from bcde_tf.models.base import ConditionalModel
+    from bcde_tf.models.conditional import ConditionalModel
 
 DPI = 150
 

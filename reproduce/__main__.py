@@ -6,10 +6,11 @@ from pathlib import Path
 
 from bcde_tf import checks
 from bcde_tf.cli.errors import run_command
-from reproduce import runner, tables
-from reproduce.paper import FIGURES, TABLES, Cell
-from reproduce.recipes import RECIPES
-from reproduce.records import Run, Shelf
+from reproduce.paper.cells import FIGURES, TABLES, Cell
+from reproduce.paper.recipes import RECIPES
+from reproduce.reporting import tables
+from reproduce.running import runner
+from reproduce.running.records import Run, Shelf
 
 GROUPS = {"tables": [name for name in TABLES if name.startswith("table")], "figures": list(FIGURES)}
 
@@ -88,7 +89,7 @@ def main() -> int:
     for name in table_names:
         print(f"\n{(folder / f'{name}.md').read_text(encoding='utf-8')}\nWrote {folder / name}.{{md,csv,tex}}")
     if figure_names or arguments.target == "sweep":
-        from reproduce import figures
+        from reproduce.reporting import figures
 
         for name in figure_names or ["sweep"]:
             own = [run for run in runs if run.cell in FIGURES.get(name, [])]

@@ -1,5 +1,6 @@
 import io
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -7,10 +8,16 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.io
+import tensorflow as tf
+import tf_keras
 from PIL import Image
 
 import bcde_tf
+from bcde_tf.methods import make_trainer
+from bcde_tf.models.layers import EPSILON
+from bcde_tf.models.networks import Network
 
 ROOT = Path(__file__).parents[1]
 TINY = {"hidden_size": 8, "latent_size": 2}
@@ -34,8 +41,6 @@ def binary_data(pairs=40, x_unlabeled=60, y_unlabeled=60, seed=0):
 
 
 def make(method="conditional", data=None, model_options=None, **options):
-    from bcde_tf.methods import make_trainer
-
     return make_trainer(method, data or binary_data(), TINY | (model_options or {}), **QUICK | options)
 
 
@@ -76,3 +81,28 @@ def write_celeba(folder, count=60):
             Image.fromarray(pixels).save(file, "JPEG", quality=95)
             archive.writestr(f"img_align_celeba/{i + 1:06}.jpg", file.getvalue())
     return folder / "img_align_celeba.zip"
+
+
+def linear_network(head, kernel, variance=None):
+    """A link whose mean is rows @ kernel."""
+    network = Network(tf_keras.layers.Identity(), head, "linear")
+    network(tf.zeros([1, len(kernel)]))
+    network.head.outputs[0].kernel.assign(kernel)
+    if variance is not None:
+        for layer in head.outputs:
+            layer.moving_variance.assign(layer.moving_variance - EPSILON)
+        head.outputs[1].kernel.assign(0 * kernel)
+        head.outputs[1].beta.assign(np.full(kernel.shape[1], np.log(np.expm1(variance - 1e-5))))
+    return network
+
+
+def at_epoch(number, action):
+    return tf_keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: epoch == number and action())
+
+
+def interrupt(trainer, epoch, callbacks=()):
+    """Fit until Ctrl-C comes in `epoch`, counted from 0."""
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.fit([*callbacks, at_epoch(epoch, lambda: signal.raise_signal(signal.SIGINT))])

@@ -21,15 +21,15 @@ def test_trains_evaluates_saves_and_reloads(method, tmp_path):
     if method == "pretrained":
         options |= {"pretrain_epochs": 1, "pretrain_steps_per_epoch": 10}
     trainer = make_trainer(method, data, {"hidden_size": 16, "latent_size": 4}, **options, verbose=False)
-    model, phase = trainer.model, trainer._phases[-1]
-    devices, compiled = set(), phase._compiled
+    model, phase = trainer.model, trainer.phases[-1]
+    devices, compiled = set(), phase.compiled[True]
 
     def noting_device(*arguments):
         report = compiled(*arguments)
         devices.add(report.backing_device)
         return report
 
-    phase._compiled = noting_device
+    phase.compiled[True] = noting_device
     trainer.fit()
     devices |= {weight.device for weight in model.trainable_weights}
     loss = -model.log_prob(x, y, 10).mean()

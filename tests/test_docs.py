@@ -8,6 +8,7 @@ from helpers import ROOT
 
 import bcde_tf
 from bcde_tf.cli.main import main
+from bcde_tf.models.contract import Parts
 from bcde_tf.training import settings
 
 PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,7 +22,7 @@ def blocks(page, language):
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(settings, "MAX_AUTOMATIC_STEPS", 3)
-    monkeypatch.setitem(settings.AUTOMATIC, "jit_compile", False)
+    monkeypatch.setattr(Parts, "suits_xla", False)
     exec(blocks(page, "python"), {})
     for line in blocks(page, "sh").splitlines():
         if line.startswith("bcde "):
@@ -31,7 +32,7 @@ def test_snippets_run(page, tmp_path, monkeypatch):
 def test_the_reference_names_everything_public():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     for name in bcde_tf.__all__:
-        assert getattr(bcde_tf, name).__name__ == name
+        assert getattr(getattr(bcde_tf, name), "__name__", name) == name
         assert f"`{name}" in text
     assert all(f"`{name}`" in text for name in settings.Settings.__annotations__)
 

@@ -7,7 +7,6 @@ import pytest
 import tensorflow as tf
 
 import bcde_tf
-from bcde_tf.models.networks import named_weights
 
 FILES = sorted((Path(__file__).parent / "reference").glob("*.npz"))
 
@@ -33,9 +32,10 @@ def build(reference):
         trainer = bcde_tf.HybridTrainer(model, data, epochs=1, tie_strength=float(reference["tie_strength"]))
     else:
         trainer = bcde_tf.ConditionalTrainer(model, data, epochs=1, pretrain_epochs=int(method == "pretrained"))
-    variables = {f"bcde/{name}": v for name, v in named_weights(list(model._links().values())).items()}
-    owner = "bcde" if method == "pretrained" else "bjde"
-    variables |= {f"{owner}/{name}": v for name, v in named_weights(trainer._joint_networks).items()}
+    variables = trainer.phases[0].objective.all_weights()
+    if method == "pretrained":
+        variables = {name.replace("bjde/", "bcde/"): v for name, v in variables.items()}
+    variables = {name: v for name, v in variables.items() if not name.endswith(("/shift", "/scale"))}
     start = section(reference, "weights/")
     assert variables.keys() == start.keys()
     for name, variable in variables.items():
@@ -44,7 +44,7 @@ def build(reference):
 
 
 def step_inputs(reference, step, phase):
-    batch = {name: reference[f"step{step}/batch/{name}"] for name in phase.objective.pools}
+    batch = {name: reference[f"step{step}/batch/{name}"] for name in phase.pools}
     return batch, given_noise(section(reference, f"step{step}/noise/"))
 
 
@@ -62,14 +62,15 @@ def test_importance_weighted_loss(reference, monkeypatch):
     # log_prob pads the 8 rows to its block size.
     noise = {name: np.pad(e, [(0, 0), (0, 192), (0, 0)]) for name, e in section(reference, "eval/noise/").items()}
     monkeypatch.setattr("bcde_tf.models.importance.stateless_noise", lambda *_: given_noise(noise))
+    monkeypatch.setattr("bcde_tf.models.compiled._shared", {})
     log_probs = trainer.model.log_prob(reference["eval/batch/x"], reference["eval/batch/y"], importance_samples=5)
     np.testing.assert_allclose(-log_probs.mean(), reference["eval/loss"], rtol=1e-5)
 
 
 def test_gradients(reference):
     trainer, _ = build(reference)
-    phase = trainer._phases[0]
-    _, gradients = phase.gradients(*step_inputs(reference, 0, phase))
+    phase = trainer.phases[0]
+    _, gradients = phase.objective.gradients(*step_inputs(reference, 0, phase))
     expected = section(reference, "step0/gradients/")
     assert gradients.keys() <= expected.keys()
     for name, gradient in expected.items():
@@ -78,7 +79,7 @@ def test_gradients(reference):
 
 def test_terms_and_weights_after_compiled_steps(reference):
     trainer, variables = build(reference)
-    plan = [(phase, step) for phase in trainer._phases for step in range(3 if len(trainer._phases) == 1 else 2)]
+    plan = [(phase, step) for phase in trainer.phases for step in range(3 if len(trainer.phases) == 1 else 2)]
     assert f"step{len(plan)}/loss" not in reference
     compiled = {
         phase: tf.function(
@@ -88,14 +89,14 @@ def test_terms_and_weights_after_compiled_steps(reference):
             jit_compile=True,
             autograph=False,
         )
-        for phase in trainer._phases
+        for phase in trainer.phases
     }
     for index, (phase, step) in enumerate(plan):
         batch, _ = step_inputs(reference, index, phase)
         report = compiled[phase](batch, section(reference, f"step{index}/noise/"), tf.constant(step)).numpy()
         expected = {"loss": reference[f"step{index}/loss"], **section(reference, f"step{index}/terms/")}
         expected = {name: float(value) for name, value in expected.items()}
-        assert dict(zip(phase.term_names, report, strict=False)) == pytest.approx(expected, rel=1e-5)
+        assert dict(zip(phase.objective.term_names, report, strict=False)) == pytest.approx(expected, rel=1e-5)
     for name, value in section(reference, "final/").items():
         feeds_batch_norm = name.endswith("/bias") and "/logits/" not in name
         if not feeds_batch_norm and not (name.startswith("bjde/") and "/moving_" in name):

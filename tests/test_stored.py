@@ -1,14 +1,19 @@
 """Files that earlier releases wrote. They are never made again: a new format version adds a file."""
 
+import io
 import shutil
+import zipfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import tf_keras
 from helpers import make
+from stored_runs import RUNS
 
 import bcde_tf
-from reproduce.records import Record
+from reproduce.running.records import Record
 
 STORED = Path(__file__).parent / "stored"
 
@@ -37,3 +42,39 @@ def test_record_version_1():
     record = Record.read(STORED / "record-v1.json")
     assert (record.name, record.chosen_epoch) == ("mnist-q1-5000-cvae-seed0-4127b4d8", 1)
     assert record.curves["validation"][0] == [1, round(record.validation_loss, 3)]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_released_model_scores_and_draws_alike(name):
+    model, expected = bcde_tf.load_model(STORED / f"{name}-v1/model.keras"), np.load(STORED / f"{name}-v1/expected.npz")
+    x, y = RUNS[name](None).data.validation
+    np.testing.assert_allclose(model.log_prob(x, y), expected["log_prob"], rtol=1e-4)
+    np.testing.assert_allclose(model.predict(x), expected["predict"], rtol=1e-4)
+    np.testing.assert_allclose(model.sample(x, 2, seed=0), expected["sample"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_released_run_starts_and_resumes_alike(name, tmp_path):
+    shutil.copy(STORED / f"{name}-v1/checkpoint.npz", tmp_path)
+    trainer, expected = RUNS[name](tmp_path), np.load(STORED / f"{name}-v1/expected.npz")
+    start = np.concatenate([weight.ravel() for weight in trainer.model.get_weights()])
+    np.testing.assert_allclose(start, expected["start"], atol=1e-6)
+    begun = []
+    history = trainer.fit([tf_keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: begun.append(epoch))])
+    assert (begun[0], history.best_epoch) == (expected["epochs_done"], expected["best_epoch"])
+    np.testing.assert_allclose(history["loss"], expected["losses"], rtol=1e-3)
+    np.testing.assert_allclose(trainer.model.log_prob(*trainer.data.validation), expected["log_prob"], rtol=3e-3)
+
+
+def weight_keys(path):
+    keys = []
+    with zipfile.ZipFile(path) as archive, h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as stored:
+        stored.visititems(lambda key, item: keys.append(key) if isinstance(item, h5py.Dataset) else None)
+    return keys
+
+
+@pytest.mark.parametrize("path", sorted(STORED.rglob("*.keras")), ids=lambda path: str(path.relative_to(STORED)))
+def test_weights_keep_their_keys(path, tmp_path):
+    """A failure means that an attribute or class was renamed, or a property added: that needs a migration."""
+    bcde_tf.load_model(path).save(tmp_path / "m.keras")
+    assert weight_keys(tmp_path / "m.keras") == weight_keys(path)

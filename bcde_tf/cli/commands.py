@@ -8,9 +8,8 @@ import numpy as np
 import bcde_tf
 from bcde_tf import checks, files
 from bcde_tf.cli import inputs
-from bcde_tf.methods import ARCHITECTURES, make_trainer
+from bcde_tf.methods import ARCHITECTURES, METHODS, make_trainer
 from bcde_tf.runtime import start_tensorflow
-from bcde_tf.training.settings import AUTOMATIC
 
 Result = dict[str, Any]
 
@@ -32,10 +31,10 @@ def demo(arguments: Namespace) -> Result:
             steps_per_epoch=max(1, length // 2),
             validate_every=1,
             validation_samples=10,
-            **AUTOMATIC | {"learning_rate": 4e-3},
+            preset="automatic",
+            learning_rate=4e-3,
             seed=arguments.seed,
             directory=arguments.out / name,
-            **({"shared_start": True} if name == "hybrid" else {}),
         )
         trainer.fit()
         trainer.model.save(arguments.out / name / "model.keras")
@@ -49,8 +48,9 @@ def demo(arguments: Namespace) -> Result:
 def train(arguments: Namespace) -> Result:
     method, out = arguments.method, arguments.out
     training = _given(arguments, "epochs", "batch_size", "patience", "learning_rate", "seed")
-    for name, owner in (("tie_strength", "hybrid"), ("alpha", "hybrid"), ("pretrain_epochs", "pretrained")):
-        if _given(arguments, name) and not method.startswith(owner):
+    hybrid = METHODS[method].hybrid
+    for name, applies in (("tie_strength", hybrid), ("alpha", hybrid), ("pretrain_epochs", method == "pretrained")):
+        if _given(arguments, name) and not applies:
             raise ValueError(f"--{name.replace('_', '-')} does not apply to --method {method}")
         training |= _given(arguments, name)
     if method == "pretrained":

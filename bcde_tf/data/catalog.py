@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -12,8 +11,6 @@ import tensorflow_datasets as tfds
 from bcde_tf import files
 from bcde_tf.data.images import ImageSet, allocate, held_out
 
-# Otherwise every builder first asks Google's bucket for its metadata, and waits minutes when offline.
-tfds.core.utils.gcs_utils._is_gcs_disabled = True
 _FAILURES = (
     OSError,
     tfds.download.DownloadError,
@@ -43,8 +40,9 @@ def load(name: str, archives: Path | None) -> ImageSet:
     logging.getLogger("bcde_tf").warning("The archives in %s are used as they are: their checksums differ", archives)
     # Prepared apart, so that other programs never take them for the verified set.
     folder = files.cache_path("tfds", checksums)
-    with mock.patch.object(type(source), "url_infos", published | own):
-        return read(tfds.builder(name, data_dir=folder), archives)
+    members = {"name": source.name, "url_infos": published | own, "__module__": type(source).__module__}
+    trusting = type(type(source).__name__, (type(source),), members, skip_registration=True)
+    return read(trusting(data_dir=folder, config=source.builder_config, version=source.version), archives)
 
 
 def read(source: tfds.core.DatasetBuilder, archives: Path | None) -> ImageSet:

@@ -44,7 +44,6 @@ class SemiSupervisedData:
         self.x_unlabeled = _unpaired("x_unlabeled", x_unlabeled, self.x)
         self.y_unlabeled = _unpaired("y_unlabeled", y_unlabeled, self.y)
         self.test = None if test is None else self._pairs("test", test)
-        # The rows as the user gave them, so that a later error can name a row that the user can find.
         self._given = {
             "x": {"x": self.x, "x_unlabeled": self.x_unlabeled},
             "y": {"y": self.y, "y_unlabeled": self.y_unlabeled},
@@ -68,7 +67,15 @@ class SemiSupervisedData:
             raise ValueError(f"{name} holds no pairs")
         return x, y
 
-    def _fingerprint(self) -> str:
+    def as_given(self, side: str) -> dict[str, np.ndarray]:
+        """The arrays of "x" or "y" by name as the user gave them, so that an error names a row that can be found."""
+        return self._given[side]
+
+    def training_rows(self, side: str) -> list[np.ndarray]:
+        """The paired and the unpaired rows of "x" or "y"."""
+        return [getattr(self, side), getattr(self, f"{side}_unlabeled")]
+
+    def fingerprint(self) -> str:
         """A hash of everything that training depends on."""
         digest = hashlib.sha256()
         for array in (self.x, self.y, self.x_unlabeled, self.y_unlabeled, *self.validation):

@@ -9,12 +9,16 @@ _MODULES = {"layers", "initializers", "regularizers", "constraints"}
 _MODELS = {"Sequential", "Functional"}
 _MARKERS = {"__tuple__", "__numpy__", "__tensor__"}
 _CODE_CARRIERS = ("Lambda", "TFSMLayer", "TorchModuleWrapper")
+# Libraries that fill Keras's registry when they are imported, without the user's asking.
+_LIBRARIES = ("tensorflow", "tf_keras.", "keras.")
 
 
-def to_config(name: str, value: Any) -> dict[str, Any]:
-    """Serialise a user's layer or likelihood, and refuse now what could not be loaded later."""
+def to_config(name: str, value: Any) -> Any:
+    """Serialise a user's layer or likelihoods, and refuse now what could not be loaded later."""
+    if isinstance(value, tuple):
+        return [to_config(name, each) for each in value]
     try:
-        config: dict[str, Any] = json.loads(json.dumps(tf_keras.saving.serialize_keras_object(value)))
+        config = json.loads(json.dumps(tf_keras.saving.serialize_keras_object(value)))
     except (NotImplementedError, TypeError) as error:
         raise ValueError(f"{name} has no plain config; give its class a get_config method ({error})") from None
     check_config(name, config)
@@ -22,13 +26,13 @@ def to_config(name: str, value: Any) -> dict[str, Any]:
 
 
 def check_config(name: str, config: Any) -> None:
-    """Keras's safe mode still imports any module that a config names, so only known classes pass."""
+    """Keras's safe mode still imports any module that a config names, and builds any registered class."""
     if isinstance(config, dict):
         if ("class_name" in config or "module" in config) and not _is_known(config):
-            what = config["config"] if config.get("class_name") == "function" else config.get("class_name")
+            what = config.get("config") if config.get("class_name") == "function" else config.get("class_name")
             raise ValueError(
-                f"{name} uses {str(what)[:80]}, which is neither a stock tf_keras class nor registered with "
-                "tf_keras.saving.register_keras_serializable. Import your own layers first; Lambda is not supported"
+                f"{name} uses {str(what)[:80]}, which is neither a stock tf_keras class nor registered by your program "
+                "with register_keras_serializable. Import your own layers first; Lambda is not supported"
             )
         config = list(config.values())
     if isinstance(config, list):
@@ -37,15 +41,26 @@ def check_config(name: str, config: Any) -> None:
 
 
 def _is_known(config: dict[str, Any]) -> bool:
+    """Keras finds a class by `registered_name` or by `class_name`, as the way to it decides, so both must be safe."""
     class_name = str(config.get("class_name"))
-    registered = config.get("config") if class_name == "function" else config.get("registered_name")
+    key = config.get("config") if class_name == "function" else config.get("registered_name")
+    registered, by_class_name = (tf_keras.saving.get_registered_object(str(name)) for name in (key, class_name))
+    if not all(_is_users(found) for found in (registered, by_class_name) if found is not None):
+        return False
+    if registered is not None:
+        # Without a module, the loader of old formats is used, and that reads only `class_name`.
+        return class_name == key or ("module" in config and class_name in ("function", registered.__name__))
     if class_name in _MARKERS:
         return "module" not in config
-    if isinstance(registered, str) and tf_keras.saving.get_registered_object(registered):
-        return True
     package, _, module = str(config.get("module", "keras.layers")).partition(".")
     if package not in ("keras", "tf_keras") or any(word in class_name for word in _CODE_CARRIERS):
         return False
     if class_name in _MODELS:
         return module in ("", "src.engine.functional", "layers")
     return module in _MODULES and isinstance(getattr(getattr(tf_keras, module), class_name, None), type)
+
+
+def _is_users(registered: Any) -> bool:
+    """Ours or the user's, and no kind of `Lambda`, whose config is code. TFP's distribution layers are Lambdas."""
+    carries_code = isinstance(registered, type) and issubclass(registered, tf_keras.layers.Lambda)
+    return not carries_code and not registered.__module__.startswith(_LIBRARIES)

@@ -1,13 +1,14 @@
 """The baselines of Sohn, Lee and Yan (2015): one stochastic layer, and x reaches the decoder directly."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from bcde_tf import checks
-from bcde_tf.models.base import ConditionalModel
+from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.models.distributions import Noise, draw, log_ratio, no_noise, tfd
+from bcde_tf.models.importance import Estimator
 from bcde_tf.models.ladder import Estimate
 from bcde_tf.models.likelihoods import register
 from bcde_tf.models.space import Observed
@@ -19,7 +20,7 @@ class CVAE(ConditionalModel):
 
     Args:
         gsnn_weight: Train on (1 - weight) times the CVAE's bound plus weight times the GSNN's objective.
-        **options: Those of `ConditionalModel`.
+        **options: Those of `LatentModel`.
     """
 
     def __init__(
@@ -27,10 +28,10 @@ class CVAE(ConditionalModel):
     ) -> None:
         super().__init__(x_shape, y_shape, **options)
         self.gsnn_weight = checks.real("gsnn_weight", gsnn_weight, 1)
-        self._add_networks("x_to_z", *(["xy_to_z"] if self.gsnn_weight < 1 else []), "xz_to_y")
+        self._add_links("x_to_z", *(["xy_to_z"] if self.gsnn_weight < 1 else []), "xz_to_y")
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "gsnn_weight": self.gsnn_weight}
+    def _variant(self) -> dict[str, Any]:
+        return {"gsnn_weight": self.gsnn_weight}
 
     def _posterior(self, x: Observed, y: Observed, prior: tfd.Normal, training: bool) -> tfd.Normal:
         if self.gsnn_weight == 1:
@@ -45,20 +46,21 @@ class CVAE(ConditionalModel):
         """E ln[p(z | x) p(y | x, z) / q(z)] at z drawn from q. With q = p it is the GSNN's objective."""
         return Estimate(self._y.log_prob(self._decode(x, z, training), y), log_ratio(p, q, z))
 
-    def _estimator(self, x: Observed, y: Observed, training: bool) -> Callable[[Noise], Estimate]:
+    def _estimator(self, x: Observed, y: Observed, training: bool) -> Estimator:
         p = self.x_to_z(x.input, training=training)
         q = self._posterior(x, y, p, training)
         return lambda noise: self._bound(x, y, p, q, draw(q, noise, "C/z"), training)
 
-    def _term_weights(self) -> dict[str, float]:
+    def term_weights(self) -> dict[str, float]:
         return {name: w for name, w in {"C": 1 - self.gsnn_weight, "GSNN": self.gsnn_weight}.items() if w}
 
-    def _terms(self, x: Observed, y: Observed, noise: Noise, training: bool) -> dict[str, Estimate]:
+    def terms(self, batch: Mapping[str, Observed], noise: Noise, training: bool) -> dict[str, Estimate]:
+        x, y = batch["x"], batch["y"]
         p = self.x_to_z(x.input, training=training)
         q = {"C": self._posterior(x, y, p, training), "GSNN": p}
         return {
             name: self._bound(x, y, p, q[name], draw(q[name], noise, f"{name}/z"), training)
-            for name in self._term_weights()
+            for name in self.term_weights()
         }
 
     def _prior(self, x: Observed) -> tfd.Normal:
@@ -78,5 +80,5 @@ class GSNN(CVAE):
     def __init__(self, x_shape: checks.Shape, y_shape: checks.Shape, **options: Any) -> None:
         super().__init__(x_shape, y_shape, gsnn_weight=1.0, **options)
 
-    def get_config(self) -> dict[str, Any]:
-        return ConditionalModel.get_config(self)
+    def _variant(self) -> dict[str, Any]:
+        return {}

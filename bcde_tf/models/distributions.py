@@ -1,9 +1,11 @@
 """Distributions, and the noise that reparameterised draws from them use."""
 
+import functools
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tensorflow_probability import distributions as tfd
@@ -12,14 +14,29 @@ Noise = Callable[[str, tf.TensorShape], tf.Tensor]
 """Maps a draw's name, such as "C/z2", and its shape (n, size) to standard normals of shape (..., n, size)."""
 
 
-def stateless_noise(seed: tf.Tensor | int, step: tf.Tensor | int, samples: tuple[int, ...] = ()) -> Noise:
-    """Noise that is a function of seed, step and name alone: XLA ignores the global seed."""
+def stateless_noise(
+    seed: tf.Tensor | int, step: tf.Tensor | int, samples: tuple[int, ...] = (), xla: bool = False
+) -> Noise:
+    """Noise that is a function of seed, step and name alone: XLA ignores the global seed.
+
+    Args:
+        xla: Whether XLA will compile it. Only there does Threefry exist, which is three times as fast as the default.
+    """
 
     def noise(name: str, shape: tf.TensorShape) -> tf.Tensor:
         key = tf.bitwise.bitwise_xor(tf.cast(seed, tf.int64), zlib.crc32(name.encode()))
-        # Threefry exists only under XLA, where it is three times as fast as the default.
-        algorithm = "threefry" if tf.__internal__.get_enclosing_xla_context() else "philox"
-        return tf.random.stateless_normal([*samples, *shape], tf.stack([key, tf.cast(step, tf.int64)]), alg=algorithm)
+        keys = tf.stack([key, tf.cast(step, tf.int64)])
+        return tf.random.stateless_normal([*samples, *shape], keys, alg="threefry" if xla else "philox")
+
+    return noise
+
+
+def antithetic_noise(seed: int, samples: int) -> Noise:
+    """Draws in opposite pairs, which cancel the linear part of a mean's error. All rows get the same ones."""
+
+    def noise(name: str, shape: tf.TensorShape) -> tf.Tensor:
+        half = stateless_noise(seed, 0, (-(-samples // 2),))(name, tf.TensorShape([1, shape[-1]]))
+        return tf.concat([half, -half], 0)[:samples]
 
     return noise
 
@@ -33,6 +50,10 @@ def draw(gaussian: tfd.Normal, noise: Noise, name: str) -> tf.Tensor:
     return gaussian.loc + gaussian.scale * noise(name, gaussian.loc.shape[-2:])
 
 
+def sample(distribution: tfd.Distribution, seed: int, block: int) -> tf.Tensor:
+    return distribution.sample(seed=np.array([seed, block], np.uint32).view(np.int32))
+
+
 def merge(a: tfd.Normal, b: tfd.Normal) -> tfd.Normal:
     """Normalised product of two Gaussians: precisions add (Eq. 14)."""
     precision_a, precision_b = 1 / tf.square(a.scale), 1 / tf.square(b.scale)
@@ -43,6 +64,81 @@ def merge(a: tfd.Normal, b: tfd.Normal) -> tfd.Normal:
 def log_ratio(p: tfd.Normal, q: tfd.Normal, z: tf.Tensor) -> tf.Tensor:
     """ln p(z) - ln q(z): at z drawn from q, a one-sample estimate of -KL(q || p)."""
     return tf.reduce_sum(p.log_prob(z) - q.log_prob(z), -1)
+
+
+class SideBySide(tfd.Distribution):
+    """Scalar distributions of some columns each, as one with batch shape (..., all columns)."""
+
+    def __init__(self, parts: Sequence[tfd.Distribution], columns: Sequence[np.ndarray]) -> None:
+        self._parts, self._columns = tuple(parts), tuple(columns)
+        super().__init__(tf.float32, tfd.NOT_REPARAMETERIZED, False, True, parameters={}, name="SideBySide")
+
+    def _join(self, values: Sequence[tf.Tensor]) -> tf.Tensor:
+        joined = tf.concat([tf.cast(value, tf.float32) for value in values], -1)
+        return tf.gather(joined, np.argsort(np.concatenate(self._columns)), axis=-1)
+
+    def _batch_shape(self) -> tf.TensorShape:
+        return self._parts[0].batch_shape[:-1].concatenate(sum(map(len, self._columns)))
+
+    def _event_shape(self) -> tf.TensorShape:
+        return tf.TensorShape([])
+
+    def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
+        pairs = zip(self._parts, self._columns, strict=True)
+        return self._join([part.log_prob(tf.gather(value, columns, axis=-1)) for part, columns in pairs])
+
+    def _sample_n(self, n: int, seed: tf.Tensor | None = None) -> tf.Tensor:
+        seeds = tfp.random.split_seed(seed, len(self._parts))
+        return self._join([part.sample(n, seed=own) for part, own in zip(self._parts, seeds, strict=True)])
+
+    def _mean(self) -> tf.Tensor:
+        return self._join([part.mean() for part in self._parts])
+
+    def _mode(self) -> tf.Tensor:
+        return self._join([part.mode() for part in self._parts])
+
+
+class ScalarMixture(tfd.Distribution):
+    """A mixture for each value. TFP's puts the components on a short last axis, which XLA does not vectorise."""
+
+    def __init__(self, parts: Sequence[tfd.Distribution], logits: Sequence[tf.Tensor]) -> None:
+        self._parts, total = tuple(parts), _log_sum_exp(logits)
+        self._log_weights = tuple(logit - total for logit in logits)
+        super().__init__(tf.float32, tfd.NOT_REPARAMETERIZED, False, True, parameters={}, name="ScalarMixture")
+
+    def _batch_shape(self) -> tf.TensorShape:
+        return self._log_weights[0].shape
+
+    def _event_shape(self) -> tf.TensorShape:
+        return tf.TensorShape([])
+
+    def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
+        return _log_sum_exp([w + part.log_prob(value) for w, part in zip(self._log_weights, self._parts, strict=True)])
+
+    def _sample_n(self, n: int, seed: tf.Tensor | None = None) -> tf.Tensor:
+        first, *seeds = tfp.random.split_seed(seed, 1 + len(self._parts))
+        scores = tfd.Gumbel(tf.stack(self._log_weights), 1.0).sample(n, seed=first)
+        draws = [part.sample(n, seed=own) for part, own in zip(self._parts, seeds, strict=True)]
+        return _best(draws, tf.unstack(scores, axis=1))
+
+    def _mean(self) -> tf.Tensor:
+        return tf.add_n([tf.exp(w) * part.mean() for w, part in zip(self._log_weights, self._parts, strict=True)])
+
+    def _mode(self) -> tf.Tensor:
+        """That of the heaviest component."""
+        return _best([part.mode() for part in self._parts], self._log_weights)
+
+
+def _log_sum_exp(terms: Sequence[tf.Tensor]) -> tf.Tensor:
+    top = tf.stop_gradient(functools.reduce(tf.maximum, terms))
+    return top + tf.math.log(tf.add_n([tf.exp(term - top) for term in terms]))
+
+
+def _best(values: Sequence[tf.Tensor], scores: Sequence[tf.Tensor]) -> tf.Tensor:
+    best, top = values[0], scores[0]
+    for value, score in zip(values[1:], scores[1:], strict=True):
+        best, top = tf.where(score > top, value, best), tf.maximum(score, top)
+    return best
 
 
 class BoundedBernoulli(tfd.Bernoulli):

@@ -1,52 +1,69 @@
 """The importance-weighted bound (Burda et al. 2015), in memory that does not grow with rows or samples."""
 
-import math
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from bcde_tf import checks
+from bcde_tf.models.compiled import Compiled
+from bcde_tf.models.contract import Parts
 from bcde_tf.models.distributions import Noise, stateless_noise
 from bcde_tf.models.ladder import Estimate
 from bcde_tf.models.space import as_tensor_type
 
 MAX_ROWS = 200
 MAX_SAMPLES_A_PASS = 10
+Estimator = Callable[[Noise], Estimate]
+"""Draws the log-weights of rows that the encoders have already read."""
 
 
 class ImportanceSampler:
-    """ln of the mean of K weights p(z, y | x) / q(z | x, y), for each pair.
+    """ln of the mean of K weights p(z, row) / q(z | row), for each row.
 
     Args:
-        estimator: Runs the encoders on a block of pairs, and returns a function that draws log-weights for it.
+        encode: Makes the `Estimator` of a block of observed rows, and of any further arrays that a call passes on.
     """
 
-    def __init__(self, estimator: Callable[[tf.Tensor, tf.Tensor], Callable[[Noise], Estimate]]) -> None:
-        self._estimator = estimator
-        self._compiled = {jit: tf.function(self._block, jit_compile=jit, autograph=False) for jit in (False, True)}
+    def __init__(self, encode: Callable[..., Estimator]) -> None:
+        self._encode = encode
+        self._compiled: dict[tuple[int, bool], Compiled] = {}
 
-    def __call__(self, x: np.ndarray, y: np.ndarray, samples: int, seed: int, jit_compile: bool) -> np.ndarray:
-        # Blocks have one size, the last being padded, so one compilation serves any number of rows.
-        rows = int(np.clip(2**17 // math.prod(y.shape[1:]), 8, MAX_ROWS))
+    def __call__(
+        self, parts: Parts, batch: Mapping[str, np.ndarray], samples: Any, seed: Any, jit_compile: Any, *arrays: Any
+    ) -> np.ndarray:
+        samples, seed = checks.importance_samples("importance_samples", samples), checks.random_seed(seed)
+        xla = parts.suits_xla if jit_compile is None else checks.flag("jit_compile", jit_compile)
         at_once = min(samples, MAX_SAMPLES_A_PASS)
-        result = np.empty(len(x), np.float32)
-        for block, start in enumerate(range(0, len(x), rows)):
-            index = np.minimum(np.arange(start, start + rows), len(x) - 1)
-            counters = tf.constant([samples, seed, block], tf.int64)
-            value = self._compiled[jit_compile](as_tensor_type(x[index]), as_tensor_type(y[index]), counters, at_once)
-            result[start : start + rows] = value.numpy()[: len(x) - start]
+        if (at_once, xla) not in self._compiled:
+            key = parts.architecture and ("importance", parts.architecture, at_once)
+            block = functools.partial(self._block, parts, at_once, xla)
+            self._compiled[at_once, xla] = Compiled(block, parts.weights(), key, xla)
+        # Blocks have one size, the last being padded, so one compilation serves any number of rows.
+        explained = max(batch)
+        rows, total = int(np.clip(2**17 // parts.spaces[explained].size, 8, MAX_ROWS)), len(batch[explained])
+        result = np.empty(total, np.float32)
+        for number, start in enumerate(range(0, total, rows)):
+            index = np.minimum(np.arange(start, start + rows), total - 1)
+            here = {name: as_tensor_type(array[index]) for name, array in batch.items()}
+            value = self._compiled[at_once, xla](here, np.array([samples, seed, number], np.int64), arrays)
+            result[start : start + rows] = value.numpy()[: total - start]
         return result
 
-    def _block(self, x: tf.Tensor, y: tf.Tensor, counters: tf.Tensor, at_once: int) -> tf.Tensor:
+    def _block(
+        self, parts: Parts, at_once: int, xla: bool, batch: Mapping[str, tf.Tensor], counters: tf.Tensor, arrays: Any
+    ) -> tf.Tensor:
         samples, seed, block = tf.unstack(counters)
-        estimate = self._estimator(x, y)
+        estimate = self._encode(parts.observe(batch), *arrays)
 
         def add_samples(done: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            log_weights = estimate(stateless_noise(seed, block * samples + done, (at_once,))).value()
+            log_weights = estimate(stateless_noise(seed, block * samples + done, (at_once,), xla)).value()
             wanted = done + tf.range(at_once, dtype=tf.int64) < samples
             log_weights = tf.where(wanted[:, None], log_weights, -np.inf)
             return done + at_once, tf.reduce_logsumexp(tf.concat([total[None], log_weights], 0), 0)
 
-        start = tf.constant(0, tf.int64), tf.fill([x.shape[0]], -np.inf)
+        start = tf.constant(0, tf.int64), tf.fill([batch[max(batch)].shape[0]], -np.inf)
         _, total = tf.while_loop(lambda done, _: done < samples, add_samples, start, parallel_iterations=1)
         return total - tf.math.log(tf.cast(samples, tf.float32))

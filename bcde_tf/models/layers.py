@@ -80,7 +80,7 @@ class Towers(Layer):
     def call(self, rows: tf.Tensor, training: bool = False) -> tf.Tensor:
         parts = tf.split(rows, [math.prod(shape) for shape in self.shapes], -1)
         features = [
-            _flatten(encoder(tf.reshape(part, [-1, *(shape or [1])]), training=training))
+            flatten(encoder(tf.reshape(part, [-1, *(shape or [1])]), training=training))
             for part, shape, encoder in zip(parts, self.shapes, self.encoders, strict=True)
         ]
         joined = tf.concat(features, -1)
@@ -100,7 +100,7 @@ class GaussianHead(Layer):
         return tfd.Normal(outputs[0], tf.sqrt(tf.nn.softplus(outputs[1]) + MIN_VARIANCE))
 
     def call(self, features: tf.Tensor, training: bool = False, groups: int = 1) -> list[tf.Tensor]:
-        return [layer(_flatten(features), training=training, groups=groups) for layer in self.outputs]
+        return [layer(flatten(features), training=training, groups=groups) for layer in self.outputs]
 
 
 class ObservationHead(Layer):
@@ -111,25 +111,27 @@ class ObservationHead(Layer):
 
     def __init__(self, space: Space) -> None:
         super().__init__(name="head")
-        self.shape, self.names = space.shape, space.likelihood.outputs
+        self.shape, self.sizes = space.shape, tuple(space.outputs.items())
         self.distribution = tfp.layers.DistributionLambda(
             space.distribution, convert_to_tensor_fn=tfd.Distribution.mode
         )
 
     def build(self, shape: tf.TensorShape) -> None:
-        self.per_pixel = len(shape) > 2 and tuple(shape[1:-1]) == self.shape[:-1]
-        units = self.shape[-1] if self.per_pixel else math.prod(self.shape)
-        self.outputs = [tf_keras.layers.Dense(units, name=name) for name in self.names]
+        one_group = all(size == math.prod(self.shape) for _, size in self.sizes)
+        self.per_pixel = one_group and len(shape) > 2 and tuple(shape[1:-1]) == self.shape[:-1]
+        self.outputs = [
+            tf_keras.layers.Dense(self.shape[-1] if self.per_pixel else size, name=name) for name, size in self.sizes
+        ]
 
     def call(self, features: tf.Tensor, **unused: Any) -> list[tf.Tensor]:
-        return [_flatten(layer(features if self.per_pixel else _flatten(features))) for layer in self.outputs]
+        return [flatten(layer(features if self.per_pixel else flatten(features))) for layer in self.outputs]
 
-    def start_biases(self, biases: Sequence[np.ndarray]) -> None:
+    def start_biases(self, biases: Sequence[np.ndarray | None]) -> None:
         """Set the biases that are still zero, so that a trained model keeps its own."""
-        for layer, bias in zip(self.outputs, biases, strict=False):
-            if not layer.bias.numpy().any():
+        for layer, bias in zip(self.outputs, biases, strict=True):
+            if bias is not None and not layer.bias.numpy().any():
                 layer.bias.assign(bias.reshape(-1, layer.units).mean(0).astype(np.float32))
 
 
-def _flatten(features: tf.Tensor) -> tf.Tensor:
+def flatten(features: tf.Tensor) -> tf.Tensor:
     return tf.reshape(features, [-1, math.prod(features.shape[1:])])

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras
 
 from bcde_tf import checks
-from bcde_tf.models.distributions import BoundedBernoulli, PixelLogistic, tfd
+from bcde_tf.models.distributions import BoundedBernoulli, PixelLogistic, ScalarMixture, tfd
 
 MIN_VARIANCE = 1e-5
 MAX_LOGIT = math.log((1 - 1e-5) / 1e-5)
@@ -117,6 +117,30 @@ class Gaussian(Likelihood):
 
     def starting_biases(self, arrays: Sequence[np.ndarray], shift: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
         return [(_moments(arrays)[0] - shift) / np.where(scale > 0, scale, 1)]
+
+
+@register
+@dataclasses.dataclass(frozen=True)
+class GaussianMixture(Likelihood):
+    """Real values that may be skewed or have several modes even given z. The paper has no such likelihood."""
+
+    components: int = 3
+    continuous: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "components", checks.integer("components", self.components, 2, 32))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(f"{name}{i}" for name in ("mean", "variance", "logit") for i in range(self.components))
+
+    def distribution(self, outputs: Sequence[tf.Tensor], shift: tf.Tensor, scale: tf.Tensor) -> tfd.Distribution:
+        k = self.components
+        parts = [Gaussian().distribution([outputs[i], outputs[k + i]], shift, scale) for i in range(k)]
+        return ScalarMixture(parts, outputs[2 * k :])
+
+    def scaling(self, arrays: Sequence[np.ndarray], standardize: bool) -> tuple[np.ndarray | float, np.ndarray | float]:
+        return Gaussian().scaling(arrays, standardize)
 
 
 @register

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -24,6 +24,11 @@ class Network(Layer):
         super().__init__(name=name)
         self.body, self.head = body, head
 
+    @property
+    def gives(self) -> str:
+        """The variable whose distribution this is: "z2" for "xy_to_z2"."""
+        return self.name.partition("_to_")[2]
+
     def call(self, inputs: tf.Tensor, training: bool = False) -> tfd.Distribution:
         features = self.body(tf.reshape(inputs, [-1, inputs.shape[-1]]), training=training)
         outputs = self.head(features, training=training)
@@ -35,10 +40,11 @@ class Network(Layer):
         Equal batches go through an MLP in one matrix product, which is faster than several small ones.
         """
         shapes = {tuple(batch.shape) for batch in batches.values()}
-        if not (training and isinstance(self.body, MLP) and len(batches) > 1 and len(shapes) == 1):
+        if not (isinstance(self.body, MLP) and len(batches) > 1 and len(shapes) == 1 and len(min(shapes)) == 2):
             return {name: self(batch, training=training) for name, batch in batches.items()}
-        features = self.body(tf.concat(list(batches.values()), 0), training=True, groups=len(batches))
-        outputs = [tf.split(output, len(batches)) for output in self.head(features, training=True, groups=len(batches))]
+        options = {"training": training, "groups": len(batches)}
+        features = self.body(tf.concat(list(batches.values()), 0), **options)
+        outputs = [tf.split(output, len(batches)) for output in self.head(features, **options)]
         return {name: self.head.distribution(list(parts)) for name, *parts in zip(batches, *outputs, strict=True)}
 
     def named_weights(self) -> dict[str, tf.Variable]:
@@ -66,7 +72,13 @@ class NetworkFactory:
     bodies: Mapping[str, dict[str, Any]]
     seed: int
 
+    @property
+    def architecture(self) -> Hashable:
+        """All that decides what MLP networks compute, but for their weights."""
+        return self.x.architecture, self.y.architecture, self.hidden_size, self.latent_size
+
     def __call__(self, name: str, owner: str) -> Network:
+        check_precision()
         source, target = name.split("_to_")
         sources = list(source) if source in ("xy", "xz") else [source]
         spaces = {"x": self.x, "y": self.y}
@@ -87,14 +99,23 @@ class NetworkFactory:
         return tf_keras.saving.deserialize_keras_object(self.bodies[role], safe_mode=True)
 
 
-def named_weights(networks: Sequence[Network], *, trainable: bool = False) -> dict[str, tf.Variable]:
-    chosen = {w.ref() for network in networks for w in (network.trainable_weights if trainable else network.weights)}
-    return {name: w for network in networks for name, w in network.named_weights().items() if w.ref() in chosen}
+def check_precision(role: str = "tf_keras", body: Layer | None = None) -> None:
+    """Refuse a mixed-precision policy: the process's, or that of a layer in `body`."""
+    layers = [] if body is None else [layer for layer in (body, *body.submodules) if isinstance(layer, Layer)]
+    for policy in [layer.dtype_policy for layer in layers] or [tf_keras.mixed_precision.global_policy()]:
+        if policy.compute_dtype != policy.variable_dtype or (body is None and policy.name != "float32"):
+            raise ValueError(
+                f"{role} has the precision policy {policy.name}, and the bounds need float32: "
+                'call tf_keras.mixed_precision.set_global_policy("float32") before you make layers and models'
+            )
 
 
 @contextlib.contextmanager
 def _initializer_seed(seed: str) -> Iterator[None]:
-    """Seed Keras's initialisers, users' included. `set_random_seed` would also reseed the caller's own generators."""
+    """Seed Keras's initialisers, users' included. `set_random_seed` would also reseed the caller's own generators.
+
+    Keras has no public way to that, so `tests/test_boundaries.py` guards the private name.
+    """
     previous = getattr(backend._SEED_GENERATOR, "generator", None)
     backend._SEED_GENERATOR.generator = random.Random(seed)
     try:

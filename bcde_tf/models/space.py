@@ -1,7 +1,7 @@
 """The boundary between a user's arrays and the flat, scaled float32 rows that networks work on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,9 @@ import tf_keras
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
-from bcde_tf.models.distributions import tfd
+from bcde_tf.models import whitening
+from bcde_tf.models.distributions import SideBySide, tfd
+from bcde_tf.models.groups import Groups, Likelihoods
 from bcde_tf.models.likelihoods import Likelihood
 
 
@@ -22,48 +24,122 @@ class Observed(NamedTuple):
 
 
 class Space(tf_keras.layers.Layer):
-    """The shape, units and likelihood of x or of y."""
+    """The shape and units of x or of y, and its groups of columns, each with a likelihood.
 
-    def __init__(self, shape: checks.Shape, likelihood: Likelihood, name: str) -> None:
+    Args:
+        likelihood: One for all columns, or one for each.
+        whiten: How far the Gaussian columns are decorrelated after scaling, from 0 to 1.
+    """
+
+    def __init__(self, shape: checks.Shape, likelihood: Likelihoods, name: str, whiten: float = 0.0) -> None:
         super().__init__(name=name)
-        self.shape, self.size, self.likelihood = shape, math.prod(shape), likelihood
+        self.shape, self.size, self.whiten = shape, math.prod(shape), whiten
+        self._groups = Groups(f"{name}_likelihood", likelihood, self.size)
         # float64, since a column's spread can be smaller than float32 resolves at its mean.
         self.shift = self.add_weight("shift", [self.size], tf.float64, "zeros", trainable=False)
         self.scale = self.add_weight("scale", [self.size], tf.float64, "ones", trainable=False)
+        if whiten:
+            whitening.check(name, self._groups.mask(whitening.applies_to))
+            self.whitening = self.add_weight("whitening", [self.size] * 2, initializer="identity", trainable=False)
+            self.log_jacobian = self.add_weight("log_jacobian", [], initializer="zeros", trainable=False)
+        self.adapt([], standardize=False)
+
+    @property
+    def likelihood(self) -> Likelihoods:
+        return self._groups.given
+
+    @property
+    def continuous(self) -> np.ndarray:
+        """For each column, whether it has a density."""
+        return self._groups.mask(lambda likelihood: likelihood.continuous)
+
+    @property
+    def outputs(self) -> dict[str, int]:
+        """The name and size of each output that a decoder must give."""
+        return {
+            f"{name}_{i}" if i else name: group.size
+            for i, group in enumerate(self._groups)
+            for name in group.likelihood.outputs
+        }
+
+    @property
+    def architecture(self) -> Hashable:
+        groups = [(type(group.likelihood), repr(group.likelihood), group.columns.tobytes()) for group in self._groups]
+        return self.shape, bool(self.whiten), *groups
+
+    def named_weights(self) -> dict[str, tf.Variable]:
+        names = ["shift", "scale", *(["whitening", "log_jacobian"] if self.whiten else [])]
+        return {f"{self.name}/{name}": getattr(self, name) for name in names}
 
     def adapt(self, arrays: Sequence[np.ndarray], standardize: bool) -> None:
-        for variable, value in zip((self.shift, self.scale), self.likelihood.scaling(arrays, standardize), strict=True):
-            variable.assign(np.broadcast_to(np.asarray(value, np.float64), self.size))
+        shift, scale = np.empty((2, self.size))
+        for group in self._groups:
+            own = [group.take(array) for array in arrays]
+            shift[group.columns], scale[group.columns] = group.likelihood.scaling(own, standardize)
+        self.shift.assign(shift)
+        self.scale.assign(scale)
+        if self.whiten and arrays:
+            columns = self._groups.mask(whitening.applies_to) & (scale > 0)
+            matrix, log_jacobian = whitening.fit(arrays, shift, scale, columns, self.whiten)
+            self.whitening.assign(matrix)
+            self.log_jacobian.assign(log_jacobian)
+
+    def starting_biases(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray | None]:
+        """For each of `outputs`, the value that fits each column by itself, where its likelihood knows one."""
+        biases: list[np.ndarray | None] = []
+        for group in self._groups:
+            shift, scale = (variable.numpy()[group.columns] for variable in (self.shift, self.scale))
+            known = group.likelihood.starting_biases([group.take(array) for array in arrays], shift, scale)
+            biases += [*known, *[None] * (len(group.likelihood.outputs) - len(known))]
+        return biases
 
     def check(self, name: str, values: ArrayLike) -> np.ndarray:
         array = checks.as_rows(name, values, self.shape)
-        self.likelihood.check(name, array)
+        self._groups.check(name, array)
         return array
 
     def observe(self, values: tf.Tensor) -> Observed:
-        values = tf.cast(tf.reshape(values, [-1, self.size]), tf.float64 if self.likelihood.continuous else tf.float32)
+        continuous = self.continuous
+        values = tf.cast(tf.reshape(values, [-1, self.size]), tf.float64 if continuous.any() else tf.float32)
         shift, factor = (tf.cast(v, values.dtype) for v in (self.shift, tf.math.reciprocal_no_nan(self.scale)))
         scaled = tf.cast((values - shift) * factor, tf.float32)
-        return Observed(scaled, scaled if self.likelihood.continuous else values)
+        if self.whiten:
+            scaled = scaled @ self.whitening
+        if continuous.all() or not continuous.any():
+            return Observed(scaled, scaled if continuous.all() else values)
+        return Observed(scaled, tf.where(continuous, scaled, tf.cast(values, tf.float32)))
 
     def distribution(self, outputs: Sequence[tf.Tensor]) -> tfd.Distribution:
         shift, scale = tf.cast(self.shift, tf.float32), tf.cast(self.scale, tf.float32)
-        return tfd.Independent(self.likelihood.distribution(outputs, shift, scale), 1)
+        if isinstance(self.likelihood, Likelihood):
+            return tfd.Independent(self.likelihood.distribution(outputs, shift, scale), 1)
+        remaining, parts = iter(outputs), []
+        for group in self._groups:
+            own = [next(remaining) for _ in group.likelihood.outputs]
+            parts.append(group.likelihood.distribution(own, *(tf.gather(v, group.columns) for v in (shift, scale))))
+        return tfd.Independent(SideBySide(parts, [group.columns for group in self._groups]), 1)
 
     def log_prob(self, distribution: tfd.Distribution, observed: Observed) -> tf.Tensor:
         """The log-likelihood of each row in the user's units, so with the Jacobian of the scaling."""
-        log_prob = distribution.log_prob(observed.target)
-        if not self.likelihood.continuous:
+        log_prob, continuous = distribution.log_prob(observed.target), self.continuous
+        if not continuous.any():
             return log_prob
-        log_scale = tf.math.xlogy(tf.sign(self.scale), self.scale)
-        return log_prob - tf.cast(tf.reduce_sum(log_scale), tf.float32)
+        log_scale = tf.math.xlogy(tf.sign(self.scale) * continuous, self.scale)
+        log_prob -= tf.cast(tf.reduce_sum(log_scale), tf.float32)
+        return log_prob + self.log_jacobian if self.whiten else log_prob
 
     def restore(self, targets: tf.Tensor) -> np.ndarray:
         """Values of the likelihood, (n, size), in the user's units and shape."""
-        values = targets.numpy()
-        if self.likelihood.continuous:
-            values = self.shift.numpy() + self.scale.numpy() * values
+        values = np.asarray(targets)
+        if self.whiten:
+            values = np.linalg.solve(self.whitening.numpy().astype(np.float64), values.T).T
+        if self.continuous.any():
+            values = np.where(self.continuous, self.shift.numpy() + self.scale.numpy() * values, values)
         return np.reshape(values, (len(values), *self.shape))
+
+    def empty(self, *leading: int) -> np.ndarray:
+        """Room for what `restore` returns."""
+        return np.empty((*leading, *self.shape), np.float64 if self.continuous.any() else np.float32)
 
 
 def as_tensor_type(array: np.ndarray) -> np.ndarray:

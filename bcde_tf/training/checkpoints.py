@@ -1,18 +1,21 @@
 """A run's directory: one checkpoint, replaced atomically, under a lock that dies with its process."""
 
 import contextlib
+import dataclasses
 import json
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import filelock
 import numpy as np
+import tf_keras
 
 from bcde_tf import files
-from bcde_tf.models.base import ConditionalModel
+from bcde_tf.compatibility import ADDED, essential
+from bcde_tf.models.contract import Trainable
+from bcde_tf.training.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class RunDirectory:
@@ -24,8 +27,9 @@ class RunDirectory:
     """
 
     def __init__(self, path: files.PathLike, identity: Mapping[str, Any], extendable: bool) -> None:
-        self.path, self.file = Path(path), Path(path) / "checkpoint.npz"
-        self.identity, self.extendable = json.loads(json.dumps(identity)), extendable
+        self.path = files.as_path(path)
+        self.file = self.path / "checkpoint.npz"
+        self.identity, self.extendable = json.loads(json.dumps(essential(identity))), extendable
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -54,25 +58,28 @@ class RunDirectory:
         files.check_version(self.file, state.get("format_version"), FORMAT_VERSION)
         if reasons := self._differences(state["identity"]):
             raise ValueError(f"{self.path} holds another run: {'; '.join(reasons)}. Use a new directory")
+        if state["format_version"] == 1:
+            # It kept the best weights of the BCDE alone, so its BJDE stays at the latest until a new best.
+            arrays = {name.replace("best/", "best/bcde/", 1): array for name, array in arrays.items()}
         return state["progress"], arrays
 
     def _differences(self, stored: Mapping[str, Any]) -> list[str]:
         reasons = []
         for name in sorted(stored.keys() | self.identity.keys()):
-            old, new = stored.get(name), self.identity.get(name)
+            old, new = (side.get(name, ADDED.get(name.removeprefix("model."))) for side in (stored, self.identity))
             if old == new:
                 continue
             if name == "epochs" and stored[name] < self.identity[name]:
                 if not self.extendable:
                     reasons.append(f"its schedule ends at {old} epochs, so it cannot continue")
-            elif name == "data" or isinstance(old, dict) or isinstance(new, dict):
+            elif name == "data" or isinstance(old, dict | list) or isinstance(new, dict | list):
                 reasons.append(f"its {name} differs")
             else:
                 reasons.append(f"{name} was {old!r} and is now {new!r}")
         return reasons
 
 
-def describe_model(model: ConditionalModel) -> dict[str, Any]:
+def describe_model(model: Trainable) -> dict[str, Any]:
     """The model's config, without the layer names that Keras numbers by order of creation."""
 
     def unnamed(config: Any) -> Any:
@@ -82,8 +89,21 @@ def describe_model(model: ConditionalModel) -> dict[str, Any]:
         return [unnamed(item) for item in config] if isinstance(config, list | tuple) else config
 
     config = {f"model.{name}": unnamed(value) for name, value in model.get_config().items() if name != "format_version"}
-    scaling = {s.name: [float(np.sum(s.shift)), float(np.sum(s.scale))] for s in (model._x, model._y)}
+    scaling = {s.name: [float(np.sum(s.shift)), float(np.sum(s.scale))] for s in model.parts.spaces.values()}
     return config | {
         "model": type(model).__name__,
         "standardisation": {k: f"{a:.6g} {b:.6g}" for k, (a, b) in scaling.items()},
     }
+
+
+def describe_settings(settings: Settings) -> dict[str, Any]:
+    """The settings as plain values, with the class and config of a user's optimizer or schedule."""
+    plain = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    for name, value in plain.items():
+        if hasattr(value, "get_config"):
+            try:
+                config = {key: item for key, item in value.get_config().items() if key != "jit_compile"}
+            except NotImplementedError:
+                raise ValueError(f"to be checkpointed, the schedule in {name} needs a get_config method") from None
+            plain[name] = {type(value).__name__: tf_keras.saving.serialize_keras_object(config)}
+    return plain

@@ -4,13 +4,13 @@ from typing import Any
 
 from bcde_tf import checks
 from bcde_tf.data.container import SemiSupervisedData
-from bcde_tf.models.base import ConditionalModel
 from bcde_tf.models.bcde import BCDE
 from bcde_tf.models.bjde import BJDE
-from bcde_tf.models.networks import named_weights
+from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.training.batches import Pool
-from bcde_tf.training.loop import Trainer, check_arguments, prefixed
-from bcde_tf.training.phase import Objective, Phase
+from bcde_tf.training.objective import Objective, by_model
+from bcde_tf.training.step import Phase
+from bcde_tf.training.trainer import Trainer, check_arguments
 
 
 class ConditionalTrainer(Trainer):
@@ -20,7 +20,7 @@ class ConditionalTrainer(Trainer):
         pretrain_epochs: First train a BCDE's own networks on Jx + Jy, over every x and y, paired or not. That phase
             has its own optimizer and runs through the schedule of rates by itself.
         pretrain_steps_per_epoch: By default, one pass over the larger of those two sets.
-        **options: `directory`, `checkpoint_seconds`, `verbose`, and any field of `Settings`, such as `epochs`.
+        **options: `preset`, `directory`, `checkpoint_seconds`, `verbose`, and any field of `Settings`.
     """
 
     def __init__(
@@ -35,35 +35,26 @@ class ConditionalTrainer(Trainer):
         check_arguments(model, data)
         super().__init__(model, data, rows=len(data.x), **options)
         if checks.integer("pretrain_epochs", pretrain_epochs, 0):
-            self._phases.append(self._pretraining(int(pretrain_epochs), pretrain_steps_per_epoch))
-        objective = Objective(
-            pools={"x": Pool(data.x), "y": Pool(data.y)},
-            bounds=lambda batch, noise, training: model._terms(batch["x"], batch["y"], noise, training),
-            weights=model._term_weights(),
-            variables=prefixed("bcde", named_weights(list(model._links().values()), trainable=True)),
-        )
-        settings = self.settings
-        self._phases.append(Phase("training", model, objective, settings, settings.epochs, settings.steps_per_epoch))
+            self.phases.append(self._pretraining(int(pretrain_epochs), pretrain_steps_per_epoch))
+        variables = by_model({"bcde": model.parts.trainable_weights()})
+        objective = Objective({"bcde": model.parts}, model.terms, model.term_weights(), variables)
+        pools, settings = {"x": Pool(data.x), "y": Pool(data.y)}, self.settings
+        self.phases.append(Phase("training", objective, pools, settings, settings.epochs, settings.steps_per_epoch))
 
     def _pretraining(self, epochs: int, steps: int | None) -> Phase:
         model, data = self.model, self.data
         if not isinstance(model, BCDE):
             raise ValueError(f"pretrain_epochs needs a BCDE: a {type(model).__name__} has no bound on ln p(y)")
-        joint = BJDE(model, unlabeled_y=True, share=True)
-        self._joint_networks = [network for name, network in joint._links().items() if name not in model._links()]
+        joint = BJDE.beside(model, unlabeled_y=True, share=True)
         pools = {"x_unlabeled": Pool(data.x_unlabeled, data.x), "y_unlabeled": Pool(data.y_unlabeled, data.y)}
         if steps is None:
             steps = max(1, max(map(len, pools.values())) // self.settings.batch_size)
-        objective = Objective(
-            pools=pools,
-            bounds=joint._terms,
-            weights={"Jx_unlabeled": 1.0, "Jy_unlabeled": 1.0},
-            variables=prefixed("bcde", named_weights(list(joint._links().values()), trainable=True)),
-        )
+        models, weights = {"bcde": model.parts, "bjde": joint.parts}, {"Jx_unlabeled": 1.0, "Jy_unlabeled": 1.0}
+        objective = Objective(models, joint.terms, weights, by_model({"bcde": joint.parts.trainable_weights()}))
         steps = checks.integer("pretrain_steps_per_epoch", steps)
-        return Phase("pretraining", model, objective, self.settings, epochs, steps)
+        return Phase("pretraining", objective, pools, self.settings, epochs, steps)
 
     def _identity(self) -> dict[str, Any]:
-        if len(self._phases) == 1:
+        if len(self.phases) == 1:
             return {"pretrain_epochs": 0}
-        return {"pretrain_epochs": self._phases[0].epochs, "pretrain_steps_per_epoch": self._phases[0].steps_per_epoch}
+        return {"pretrain_epochs": self.phases[0].epochs, "pretrain_steps_per_epoch": self.phases[0].steps_per_epoch}

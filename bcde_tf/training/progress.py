@@ -1,11 +1,8 @@
-"""Showing progress, and holding Ctrl-C back until the run can be saved."""
+"""Showing progress."""
 
-import contextlib
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from tqdm.auto import tqdm
 
@@ -44,23 +41,3 @@ class Progress:
             losses = "".join(f", {name} {value}" for name, value in self._shown.items())
             line = f"{self._name}: step {self._done:,} of {self._total:,}{losses}, {tqdm.format_interval(left)} left"
             print(line, file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into an event, since it can land between a step and its count. A second acts at once."""
-    requested = threading.Event()
-    previous = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or previous is not signal.default_int_handler:
-        yield requested
-        return
-
-    def defer(*_: object) -> None:
-        requested.set()
-        signal.signal(signal.SIGINT, previous)
-
-    signal.signal(signal.SIGINT, defer)
-    try:
-        yield requested
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -4,25 +4,11 @@ import numpy as np
 import pytest
 import scipy.stats
 import tensorflow as tf
-import tf_keras
-from helpers import TINY, binary_data, make, python
+from helpers import TINY, binary_data, linear_network, make, python
 
 import bcde_tf
 from bcde_tf.models.distributions import stateless_noise
-from bcde_tf.models.layers import EPSILON, GaussianHead, ObservationHead, elu
-from bcde_tf.models.networks import Network
-
-
-def linear_network(head, kernel, variance=None):
-    network = Network(tf_keras.layers.Identity(), head, "linear")
-    network(tf.zeros([1, len(kernel)]))
-    network.head.outputs[0].kernel.assign(kernel)
-    if variance is not None:
-        for layer in head.outputs:
-            layer.moving_variance.assign(layer.moving_variance - EPSILON)
-        head.outputs[1].kernel.assign(0 * kernel)
-        head.outputs[1].beta.assign(np.full(kernel.shape[1], np.log(np.expm1(variance - 1e-5))))
-    return network
+from bcde_tf.models.layers import GaussianHead, ObservationHead, elu
 
 
 def test_importance_weighted_bound_approaches_the_exact_likelihood():
@@ -31,7 +17,7 @@ def test_importance_weighted_bound_approaches_the_exact_likelihood():
     model = bcde_tf.BCDE((3,), (4,), x_likelihood="gaussian", y_likelihood=bcde_tf.Gaussian(0.5), factored=True, **TINY)
     model.x_to_z2 = linear_network(GaussianHead(2), a, 0.7)
     model.z2_to_z1 = linear_network(GaussianHead(2), b, 0.4)
-    model.z1_to_y = linear_network(ObservationHead(model._y), c)
+    model.z1_to_y = linear_network(ObservationHead(model.parts.y), c)
     model.y_to_z1 = linear_network(GaussianHead(2), 0.2 * generator.randn(4, 2), 3.0)
     model.z1_to_z2 = linear_network(GaussianHead(2), 0.2 * generator.randn(2, 2), 3.0)
     noise = scipy.stats.multivariate_normal(cov=c.T @ (0.7 * b.T @ b + 0.4 * np.eye(2)) @ c + 0.5 * np.eye(4))
@@ -68,12 +54,12 @@ print(peaks[1] / peaks[0])
 @pytest.mark.parametrize("extreme", [-1e4, 1e4])
 def test_extreme_logits_and_variances_stay_finite(likelihood, extreme):
     trainer = make("hybrid_factored", model_options={"likelihood": likelihood})
-    phase = trainer._phases[0]
+    phase = trainer.phases[0]
     for name, variable in phase.objective.variables.items():
         if name.endswith(("variance/beta", "logits/bias", "variance/bias", "log_scale/bias")):
             variable.assign(tf.fill(variable.shape, extreme))
-    batch = {name: pool.take(np.arange(10)) for name, pool in phase.objective.pools.items()}
-    terms, gradients = phase.gradients(batch, stateless_noise(0, 0))
+    batch = {name: pool.take(np.arange(10)) for name, pool in phase.pools.items()}
+    terms, gradients = phase.objective.gradients(batch, stateless_noise(0, 0))
     assert all(np.isfinite(value).all() for value in [*terms.values(), *gradients.values()])
 
 
@@ -111,14 +97,14 @@ def test_x_reaches_only_the_cvaes_decoder():
     data, z = binary_data(), tf.zeros([40, 2])
     for model_class, reaches in ((bcde_tf.CVAE, True), (bcde_tf.BCDE, False)):
         model = model_class.for_data(data, **TINY)
-        p_y = model._generate(model._x.observe(data.x), z, lambda name, shape: tf.zeros(shape))
+        p_y = model._generate(model.parts.x.observe(data.x), z, lambda name, shape: tf.zeros(shape))
         assert (np.ptp(p_y.mean(), axis=0).max() > 1e-3) == reaches
 
 
 def test_the_blend_weighs_both_objectives():
-    phase = make("blend", model_options={"gsnn_weight": 0.25})._phases[0]
-    terms, _ = phase.gradients(
-        {n: p.take(np.arange(9)) for n, p in phase.objective.pools.items()}, stateless_noise(0, 0)
+    phase = make("blend", model_options={"gsnn_weight": 0.25}).phases[0]
+    terms, _ = phase.objective.gradients(
+        {n: p.take(np.arange(9)) for n, p in phase.pools.items()}, stateless_noise(0, 0)
     )
     assert float(terms["loss"]) == pytest.approx(float(0.75 * terms["C"] + 0.25 * terms["GSNN"]))
     assert float(terms["C"]) != pytest.approx(float(terms["GSNN"]))

@@ -25,11 +25,11 @@ def test_conformance(method, kind, tmp_path):
     x, y = values[:, :6].reshape(30, 2, 3), values[:, 6]
     data = bcde_tf.SemiSupervisedData(x, y, x_unlabeled=x, y_unlabeled=y[:7])
     trainer = make_trainer(method, data, TINY | {"x_likelihood": likelihood, "y_likelihood": likelihood})
-    model, phase = trainer.model, trainer._phases[-1]
+    model, phase = trainer.model, trainer.phases[-1]
 
     # Training reaches every weight, but for biases that batch norm cancels.
-    batch = {name: pool.take(np.arange(len(pool))) for name, pool in phase.objective.pools.items()}
-    terms, gradients = phase.gradients(batch, stateless_noise(0, 0))
+    batch = {name: pool.take(np.arange(len(pool))) for name, pool in phase.pools.items()}
+    terms, gradients = phase.objective.gradients(batch, stateless_noise(0, 0))
     assert all(np.isfinite(value).all() for value in [*terms.values(), *gradients.values()])
     assert {name for name in phase.objective.variables if not name.endswith("bias")} <= gradients.keys()
 
@@ -37,7 +37,7 @@ def test_conformance(method, kind, tmp_path):
     assert model.sample(x, 3).shape == (3, 30)
     assert model.predict(x).shape == model.reconstruct(x, y).shape == (30,)
     assert model.encode(x).shape == (30, 2)
-    assert model.predict(x[:0]).shape == (0,)
+    assert model.predict(x[:0]).shape == model.mean(x[:0]).shape == (0,)
 
     # log_prob is a normalised density in the user's units, and sample draws from that density.
     # An untrained proposal is made wide, or its importance weights would vary too much to show that.
@@ -49,6 +49,9 @@ def test_conformance(method, kind, tmp_path):
     draws = model.sample(x[:1], 4000, seed=0)
     drawn_cdf = (draws <= grid + spacing / 2).mean(0)
     assert np.abs(drawn_cdf - np.cumsum(mass) / mass.sum()).max() < 0.05
+    assert model.mean(x[:1], 2000)[0] == pytest.approx(draws.mean(), abs=0.1 * float(draws.std()))
+    for level, quantile in zip((0.1, 0.9), model.quantiles(x[:1], [0.1, 0.9])[:, 0], strict=True):
+        assert (draws < quantile).mean() - 0.04 < level < (draws <= quantile).mean() + 0.04
 
     # A seed decides the draws, and a saved model is the same model.
     model.save(tmp_path / "m.keras")

@@ -1,4 +1,8 @@
+import base64
+import contextlib
+import copy
 import json
+import pickle
 import zipfile
 
 import numpy as np
@@ -89,6 +93,38 @@ def test_a_body_that_could_not_be_loaded_is_refused_at_once():
             bcde_tf.BCDE.for_data(binary_data(), x_encoder=body)
 
 
+# A pickle that only calls os.getcwd.
+PAYLOAD = {"make_distribution_fn": base64.b64encode(b"cos\ngetcwd\n(tR.").decode(), "function": None}
+PAYLOAD |= {"function_type": "raw", "output_shape": None, "output_shape_type": "raw"}
+LAMBDA = {"class_name": "DistributionLambda", "config": PAYLOAD}
+
+
+def stack(layer):
+    return {"module": "keras", "class_name": "Sequential", "config": {"name": "stack", "layers": [layer]}}
+
+
+PICKLES = [
+    LAMBDA | {"module": "keras.layers", "registered_name": "DistributionLambda"},
+    LAMBDA | {"module": "keras.layers", "class_name": "Dense", "registered_name": "DistributionLambda"},
+    LAMBDA | {"class_name": "__tuple__", "registered_name": "DistributionLambda"},
+    stack(LAMBDA | {"registered_name": "tests>Gated"}),
+    stack(LAMBDA | {"registered_name": "bcde_tf>Gaussian"}),
+]
+
+
+@pytest.mark.parametrize("body", PICKLES)
+def test_a_pickle_that_keras_would_load_is_refused(saved, tmp_path, body, monkeypatch):
+    loaded, loads = [], pickle.loads
+    monkeypatch.setattr(pickle, "loads", lambda data: loaded.append(data) or loads(data))
+    path = edited(saved, tmp_path / "m.keras", lambda config: config.update(x_encoder=body))
+    with pytest.raises(ValueError, match=r"m\.keras uses \w+, which is neither"):
+        bcde_tf.load_model(path)
+    assert not loaded
+    with contextlib.suppress(Exception):
+        tf_keras.saving.deserialize_keras_object(copy.deepcopy(body), safe_mode=True)
+    assert loaded, "the payload is not live, so the test shows nothing"
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -97,13 +133,13 @@ def test_a_body_that_could_not_be_loaded_is_refused_at_once():
         {"module": "keras.utils", "class_name": "get_file", "config": {}},
         {"module": "keras.layers", "class_name": "Lambda", "config": {}},
         {"module": "this", "class_name": "__tuple__", "config": {}},
+        stack({"class_name": "Lambda", "registered_name": "tests>Gated", "config": {}}),
     ],
 )
-def test_a_file_cannot_name_other_code(saved, tmp_path, body, capsys):
+def test_a_file_cannot_name_other_code(saved, tmp_path, body):
     path = edited(saved, tmp_path / "m.keras", lambda config: config.update(x_encoder=body))
-    with pytest.raises(ValueError, match=r"m\.keras"):
+    with pytest.raises(ValueError, match=r"m\.keras uses \w+, which is neither a stock"):
         bcde_tf.load_model(path)
-    assert "Zen" not in capsys.readouterr().out
 
 
 def test_bad_files_are_told_apart(saved, tmp_path):

@@ -7,8 +7,8 @@ import distributed
 import psutil
 from helpers import ENVIRONMENT, ROOT, python, wait_for, write_svhn
 
-from reproduce.paper import CELLS
-from reproduce.records import Run, Shelf
+from reproduce.paper.cells import CELLS, FIGURES
+from reproduce.running.records import Run, Shelf
 
 SMOKE = ["-m", "reproduce", "table2", "--recipe=smoke", "--method=cvae", "--n-labeled=5000", "--threads=1"]
 
@@ -103,3 +103,13 @@ def test_a_figure_trains_what_it_needs_and_stand_ins_are_marked(tmp_path):
     table = python("-m", "reproduce", "table5", "--n-labeled=10000", *options, check=True).stdout
     assert "STAND-IN DATA" in table
     assert "To train" not in table
+
+
+def test_two_jobs_train_at_once_for_a_figure(tmp_path):
+    command = [sys.executable, "-m", "reproduce", "figure5", "--recipe=smoke", "--jobs=2", f"--runs={tmp_path}"]
+    with subprocess.Popen(command, env=ENVIRONMENT, cwd=ROOT) as process:
+        wait_for(lambda: len(list(tmp_path.glob("smoke/models/*/checkpoint.npz"))) == 2 or process.poll() is not None)
+        assert not list(tmp_path.glob("smoke/records/*")), "one run ended before the other began"
+    assert process.returncode == 0
+    assert [record.cell for record in Shelf(tmp_path / "smoke").records] == [c.name for c in FIGURES["figure5"]]
+    assert (tmp_path / "smoke/figure5.pdf").stat().st_size > 5000

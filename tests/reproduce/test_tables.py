@@ -1,14 +1,19 @@
 import csv
 import dataclasses
+import json
 import shutil
 
 import pytest
+import tensorflow as tf
 from helpers import ROOT, python
 
 from bcde_tf.training.settings import Settings
-from reproduce import benchmark, claims, cost, recipes, report, tables
-from reproduce.paper import CELLS, TABLES
-from reproduce.records import Record, Shelf
+from reproduce.measuring import flops
+from reproduce.paper import recipes
+from reproduce.paper.cells import CELLS, TABLES
+from reproduce.reporting import claims, report, tables
+from reproduce.running import cost
+from reproduce.running.records import Record, Shelf
 
 
 def record(cell, seed, loss, recipe="paper", finished="2026", **changes):
@@ -96,7 +101,9 @@ def test_committed_tables_and_quoted_figures_are_what_the_records_give(tmp_path)
     for folder in ("results", "docs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "README.md", tmp_path)
-    script = "import sys, pathlib, reproduce.report as r; r.report(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+    script = (
+        "import sys, pathlib, reproduce.reporting.report as r; r.report(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+    )
     assert "tensorflow" not in python("-c", script, tmp_path, check=True).stdout.split()
     for path in tmp_path.rglob("*.*"):
         assert path.read_bytes() == (ROOT / path.relative_to(tmp_path)).read_bytes(), "run `make report`"
@@ -121,13 +128,39 @@ def test_the_paper_recipe_takes_the_authors_steps():
     assert steps("hybrid", "5000") == steps("hybrid_factored", "50000") == (0, 150_000)
 
 
-@pytest.mark.parametrize("method", ["pretrained", "hybrid", "hybrid_factored"])
-def test_estimated_flops_are_those_of_the_models_graph(method):
-    from bcde_tf.methods import make_trainer
-    from reproduce.train import load_data
+@pytest.mark.parametrize(
+    "cell", ["mnist-q1-5000-pretrained", "mnist-q2-50000-hybrid-tie0.01", "celeba-td-10000-hybrid_factored-tie0.01"]
+)
+def test_stored_flops_are_those_of_the_models_graph(cell):
+    stored, settings = json.loads(cost.FILE.read_bytes()), recipes.smoke(CELLS[cell])
+    assert stored[cost.architecture(settings)] == flops.of_a_row(settings), "run python -m reproduce.measuring.flops"
+    assert stored.keys() == {cost.architecture(r(c)) for r in recipes.RECIPES.values() for c in CELLS.values()}
 
-    settings = recipes.smoke(TABLES["table2"].cells[method, "5000"])
-    trainer = make_trainer(method, load_data(settings, 0, None), settings["model"], **settings["training"])
-    for phase in trainer._phases:
-        counted = benchmark.flops(benchmark.step_products(phase))
-        assert counted == cost.step_flops(settings, pretraining=phase.name == "pretraining")
+
+def test_flops_of_a_convolution_and_its_gradients():
+    images, kernel = tf.Variable(tf.ones([5, 8, 8, 3])), tf.Variable(tf.ones([4, 4, 3, 7]))
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.nn.l2_loss(tf.nn.conv2d(images, kernel, 2, "SAME"))
+        return tape.gradient(loss, [images, kernel])
+
+    assert flops.total(flops.products(step)) == 3 * 2 * (5 * 4 * 4 * 7) * (4 * 4 * 3)
+
+
+def test_a_new_architecture_is_counted_when_it_is_first_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr(cost, "FILE", tmp_path / "flops.json")
+    monkeypatch.setattr(cost, "_known", dict)
+    settings = recipes.smoke(CELLS["mnist-q1-50000-gsnn"])
+    assert cost.counted(settings)["encoders"] == 2 * (196 * 16 + 16 * 16 + 16 * 8)
+    assert cost.architecture(settings) in json.loads(cost.FILE.read_bytes())
+
+
+def test_a_record_from_before_a_setting_counts_only_for_its_old_value(tmp_path):
+    cell = TABLES["table2"].cells["hybrid", "5000"]
+    old, other = recipes.paper(cell), recipes.paper(cell)
+    del old["training"]["pair_weight"], old["model"]["whiten"]
+    other["training"]["pair_weight"] = 3.0
+    for seed, settings in enumerate([old, other, recipes.paper(cell)]):
+        record(cell, seed, 60, settings=settings).write(tmp_path / "paper")
+    assert [found.seed for found in Shelf(tmp_path / "paper").replicates(cell)] == [0, 2]

@@ -8,14 +8,14 @@ from helpers import binary_data, make
 from bcde_tf.models.distributions import stateless_noise
 from bcde_tf.training.batches import Pool, draw_batches
 from bcde_tf.training.optimizer import Adam, clip
-from bcde_tf.training.settings import Settings
+from bcde_tf.training.settings import PRESETS, Settings
 from bcde_tf.training.tie import tie_by_name
 
 
 def plan(trainer):
     return [
-        ({name: len(pool) for name, pool in p.objective.pools.items()}, p.objective.weights, p.steps_per_epoch)
-        for p in trainer._phases
+        ({name: len(pool) for name, pool in p.pools.items()}, p.objective.weights, p.steps_per_epoch)
+        for p in trainer.phases
     ]
 
 
@@ -67,7 +67,7 @@ def test_noise_is_standard_and_independent_across_seeds_steps_and_names(jit_comp
     @tf.function(jit_compile=jit_compile, autograph=False)
     def draws():
         keys = [(0, 0, "C/z1"), (1, 0, "C/z1"), (0, 1, "C/z1"), (0, 0, "C/z2"), (2**32 - 1, 0, "C/z1")]
-        return [stateless_noise(seed, step)(name, [20_000]) for seed, step, name in keys]
+        return [stateless_noise(seed, step, xla=jit_compile)(name, [20_000]) for seed, step, name in keys]
 
     np.testing.assert_allclose(np.cov(draws()), np.eye(5), atol=0.04)
 
@@ -78,11 +78,13 @@ def test_gradients_are_clipped_by_norm_and_then_by_entry():
     np.testing.assert_allclose([*clipped["a"], *clipped["b"]], [-0.9, 0.4, 0.9, 0.9, 0.8, 0.4], rtol=1e-6)
 
 
-def test_adam_uses_the_clipped_gradient_and_decays_only_kernels():
+@pytest.mark.parametrize("small", [0, 1], ids=["apart", "as one vector"])
+def test_adam_uses_the_clipped_gradient_and_decays_only_kernels(small, monkeypatch):
+    monkeypatch.setattr("bcde_tf.training.optimizer.SMALL", small)
     variables = {"kernel": tf.Variable([1.0]), "beta": tf.Variable([1.0])}
     adam = Adam(variables, weight_decay=0.5)
     adam.apply({"kernel": tf.constant([2.0]), "beta": tf.constant([0.5])}, tf.constant(0), tf.constant(0.1))
-    np.testing.assert_allclose([adam.moments["m/kernel"], adam.moments["m/beta"]], [[0.09], [0.05]], rtol=1e-5)
+    np.testing.assert_allclose([adam.state[n].numpy() for n in ("m/kernel", "m/beta")], [[0.09], [0.05]], rtol=1e-5)
     np.testing.assert_allclose([variables["kernel"], variables["beta"]], [[0.85], [0.9]], rtol=1e-4)
 
 
@@ -95,10 +97,14 @@ def test_schedules():
     assert (set(paper.rates(steps, 100)), set(paper.kl_weights(steps, 100))) == ({5e-4}, {1})
 
 
-@pytest.mark.parametrize(("pairs", "validation_pairs"), [(3, 1), (240, 60), (50_000, 2000), (10**7, 10**6)])
+@pytest.mark.parametrize(
+    ("pairs", "validation_pairs"), [(3, 1), (240, 60), (50_000, 2000), (10**7, 2000), (10**7, 10**6)]
+)
 def test_automatic_runs_are_long_enough_and_validated_each_epoch(pairs, validation_pairs):
-    settings = Settings.resolve({}, rows=pairs, pairs=pairs, validation_pairs=validation_pairs)
-    assert 1000 <= settings.epochs * settings.steps_per_epoch <= 30_000
+    settings = Settings.resolve({}, PRESETS["automatic"], rows=pairs, pairs=pairs, validation_pairs=validation_pairs)
+    # The length is rounded up to whole epochs.
+    assert settings.epochs * settings.steps_per_epoch >= 1000
+    assert (settings.epochs - 1) * settings.steps_per_epoch < 15_000
     assert settings.validate_every == 1
     assert settings.epochs >= 30 or validation_pairs > 10_000
 

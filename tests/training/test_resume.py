@@ -13,8 +13,8 @@ import bcde_tf
 SCRIPT = """
 import sys, conftest
 from helpers import make
-from bcde_tf.training import phase
-phase.MAX_STEPS_A_CALL = 3
+from bcde_tf.training import step
+step.MAX_STEPS_A_CALL = 3
 trainer = make("pretrained", directory=sys.argv[1], checkpoint_seconds=0, **{options})
 trainer.fit()
 """

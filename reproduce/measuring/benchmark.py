@@ -16,23 +16,23 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
-from unittest import mock
 
 import numpy as np
 
 from bcde_tf import files
 from bcde_tf.methods import make_trainer
 from bcde_tf.runtime import start_tensorflow
-from reproduce import cost, machine, recipes
-from reproduce.paper import Cell
-from reproduce.tables import markdown_grid
-from reproduce.train import load_data
+from reproduce.measuring import flops
+from reproduce.paper import recipes
+from reproduce.paper.cells import Cell
+from reproduce.reporting.tables import markdown_grid
+from reproduce.running import cost, machine
+from reproduce.running.train import load_data
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from bcde_tf.training.loop import Trainer
-    from bcde_tf.training.phase import Phase
+    from bcde_tf.training.trainer import Trainer
 
 FORMAT_VERSION = 1
 CASES = {
@@ -43,48 +43,18 @@ CASES = {
     "evaluation": "100-sample loss of 1,000 pairs",
 }
 TURNS, STEPS_A_TURN, PAIRS = 7, 10, 1000
-Product = tuple[tuple[int, int], tuple[int, int], bool, bool]
 
 
-def products(function: Callable[[], object]) -> list[Product]:
-    """The operands' shapes and transposes of each matrix product that `function`'s result depends on."""
+def alone(found: list["tf.Operation"], repeats: int) -> Callable[[], object]:
+    """A compiled function that does these matrix products on operands of their own, and nothing else."""
     import tensorflow as tf
 
-    graph = tf.function(function, autograph=False).get_concrete_function().graph
-    needed, stack = set(), [output.op for output in graph.outputs]
-    while stack:
-        if (op := stack.pop()) not in needed:
-            needed.add(op)
-            stack += [tensor.op for tensor in op.inputs]
-    return [
-        (tuple(op.inputs[0].shape), tuple(op.inputs[1].shape), op.get_attr("transpose_a"), op.get_attr("transpose_b"))
-        for op in graph.get_operations()
-        if op in needed and op.type == "MatMul"
-    ]
-
-
-def step_products(phase: "Phase") -> list[Product]:
-    import tensorflow as tf
-
-    from bcde_tf.models.distributions import no_noise
-
-    batch = {name: tf.zeros([phase.settings.batch_size, *pool.shape]) for name, pool in phase.objective.pools.items()}
-    return products(lambda: phase.gradients(batch, no_noise))
-
-
-def flops(found: list[Product]) -> float:
-    return sum(2.0 * a[0] * a[1] * b[0 if transpose_b else 1] for a, b, _, transpose_b in found)
-
-
-def alone(found: list[Product], repeats: int) -> Callable[[], object]:
-    """A compiled function that does these products on operands of their own, and nothing else."""
-    import tensorflow as tf
-
-    operands = [[tf.Variable(tf.ones(shape)) for shape in product[:2]] for product in found]
+    operands = [[tf.Variable(tf.ones(tensor.shape)) for tensor in op.inputs] for op in found]
+    transposes = [(op.get_attr("transpose_a"), op.get_attr("transpose_b")) for op in found]
 
     @tf.function(jit_compile=True, autograph=False)
     def multiply() -> list["tf.Tensor"]:
-        return [tf.matmul(a, b, *product[2:]) for (a, b), product in zip(operands, found, strict=True)]
+        return [tf.matmul(*pair, *flags) for pair, flags in zip(operands, transposes, strict=True)]
 
     return _repeated(lambda: multiply()[-1][0, 0], repeats)
 
@@ -111,28 +81,27 @@ def measure(case: str) -> dict[str, float]:
         model, (x, y), units = trainer().model, (part[:PAIRS] for part in data.validation), 1
         work = {"xla": lambda: model.log_prob(x, y), "plain": lambda: model.log_prob(x, y, jit_compile=False)}
         result["compile_seconds"] = machine.seconds(work["xla"])
-        observed = model._x.observe(tf.constant(x[:MAX_ROWS])), model._y.observe(tf.constant(y[:MAX_ROWS]))
-        found = products(lambda: model._estimator(*observed, False)(stateless_noise(0, 0, (MAX_SAMPLES_A_PASS,))))
+        found = flops.evaluation_products(model, MAX_ROWS, MAX_SAMPLES_A_PASS)
         total = PAIRS * cost.row_flops(settings, 100)
         # Only the decoders' products repeat; the encoders' are a fiftieth of the whole, and are scaled in.
-        found = [product for product in found if product[0][0] > MAX_ROWS]
-        repeats = round(total / flops(found))
+        found = [op for op in found if op.inputs[0].shape[0] > MAX_ROWS]
+        repeats = round(total / flops.total(found))
         shape = tf.TensorShape([MAX_ROWS, settings["model"]["latent_size"]])
-        noise = tf.function(lambda i: stateless_noise(0, i, (MAX_SAMPLES_A_PASS,))("z", shape), jit_compile=True)
+        noise = tf.function(lambda i: stateless_noise(0, i, (MAX_SAMPLES_A_PASS,), True)("z", shape), jit_compile=True)
         work["side"] = _repeated(
             lambda: noise(tf.constant(0))[0, 0, 0], 2 * PAIRS * 100 // MAX_ROWS // MAX_SAMPLES_A_PASS
         )
     else:
         with TemporaryDirectory() as directory:
             compiled = trainer(epochs=1, steps_per_epoch=500, directory=directory)
-            phase, units, repeats = compiled._phases[0], STEPS_A_TURN, STEPS_A_TURN
+            phase, units, repeats = compiled.phases[0], STEPS_A_TURN, STEPS_A_TURN
             result["compile_seconds"] = machine.seconds(lambda: phase.run(0, 1))
             if case == "hybrid":
                 result |= _whole_run(compiled)
-        plain = trainer(jit_compile=False)._phases[0]
+        plain = trainer(jit_compile=False).phases[0]
         work = {"xla": lambda: phase.run(0, units), "plain": lambda: plain.run(0, units)}
-        found = step_products(phase)
-        total = units * flops(found)
+        found = flops.step_products(phase)
+        total = units * flops.total(found)
         gradients = {name: tf.Variable(tf.ones_like(v)) for name, v in plain.objective.variables.items()}
         update = tf.function(lambda: plain.optimizer.apply(gradients, tf.constant(9), 0.0), jit_compile=True)
         work["side"] = _repeated(update, units)
@@ -153,20 +122,21 @@ def _whole_run(trainer: "Trainer") -> dict[str, float]:
         trainer.model.log_prob(trainer.data.x[:1], trainer.data.y[:1], samples)
     inside: list[float] = []
 
-    def timed(owner: object, name: str) -> Any:
-        original = getattr(owner, name)
-
-        def call(*arguments: Any) -> Any:
+    def timed(original: Callable[..., Any]) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
             started = time.perf_counter()
-            value = original(*arguments)
+            value = original(*arguments, **options)
             np.asarray(value)  # waits for the device
             inside.append(time.perf_counter() - started)
             return value
 
-        return mock.patch.object(owner, name, call)
+        return call
 
-    with timed(trainer._phases[0], "_compiled"), timed(trainer, "_loss"):
-        whole = machine.seconds(trainer.fit)
+    phase, untimed = trainer.phases[0], trainer.phases[0].compiled
+    phase.compiled = {training: timed(program) for training, program in untimed.items()}
+    trainer.model.log_prob = timed(trainer.model.log_prob)  # type: ignore[method-assign]
+    whole = machine.seconds(trainer.fit)
+    phase.compiled = untimed
     return {"outside_share": 1 - sum(inside) / whole, "peak_gb": _peak_gb()}
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from bcde_tf.runtime import start_tensorflow
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+CHECKOUT = Path(__file__).resolve().parents[2]
 LIBRARIES = ("tensorflow", "tf-keras", "tensorflow-probability", "numpy")
 
 

@@ -13,9 +13,9 @@ from multiprocessing.context import ForkServerContext
 from pathlib import Path
 
 from bcde_tf.cli.errors import describe
-from reproduce import machine
-from reproduce.records import Record, Run
-from reproduce.train import train
+from reproduce.running import machine
+from reproduce.running.records import Record, Run
+from reproduce.running.train import train
 
 Outcome = Record | str
 """A run's record, or why there is none."""
@@ -23,7 +23,7 @@ Outcome = Record | str
 
 def _fork_server() -> ForkServerContext:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["reproduce.preload"])
+    context.set_forkserver_preload(["reproduce.running.preload"])
     return context
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
+from bcde_tf.methods import METHODS
+
 BCDE_METHODS = ("conditional", "pretrained", "hybrid", "hybrid_factored")
 LABELS = {
     "cvae": "CVAE",
@@ -14,6 +16,9 @@ LABELS = {
     "hybrid_factored": "Hybrid + factored",
 }
 TRAINING_IMAGES = {"mnist": 50_000, "svhn": 63_257, "celeba": 162_770}
+VALIDATION_IMAGES = 10_000
+TEST_IMAGES = {"mnist": 10_000, "svhn": 26_032, "celeba": 19_962}
+IMAGE_SHAPES = {"mnist": (28, 28, 1), "svhn": (32, 32, 3), "celeba": (64, 64, 3)}
 DELTA = "delta"
 
 
@@ -30,7 +35,7 @@ class Cell:
 
     @property
     def hybrid(self) -> bool:
-        return self.method.startswith("hybrid")
+        return METHODS[self.method].hybrid
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from bcde_tf.methods import ARCHITECTURES, METHODS
-from reproduce.paper import TRAINING_IMAGES, Cell
+from reproduce.paper.cells import TRAINING_IMAGES, Cell
 
 RunSettings = dict[str, Any]
 BATCH = 100
@@ -28,19 +28,22 @@ def paper(cell: Cell) -> RunSettings:
         "frozen_norm_fraction": 0.0,
         "start_biases": False,
         "patience": None,
+        "optimizer": None,
         # About every 500 steps. The curves are only logged, and after each short epoch they would double the time.
         "curve_every": max(1, 500 // steps),
         # XLA's convolutions are slow on a CPU.
         "jit_compile": cell.source != "celeba",
     }
     if cell.hybrid:
-        training |= {"tie_strength": cell.tie_strength, "alpha": 0.5, "shared_start": False}
+        training |= {"tie_strength": cell.tie_strength, "alpha": 0.5, "pair_weight": 1.0, "shared_start": False}
     else:
         training |= {"pretrain_epochs": 150 if cell.method == "pretrained" else 0, "pretrain_steps_per_epoch": one_pass}
     return {
         "method": cell.method,
         "data": {"source": cell.source, "task": cell.task, "n_labeled": cell.n_labeled, "shift": cell.shift},
-        "model": ARCHITECTURES[cell.source] | METHODS[cell.method][1] | {"standardize": False},
+        "model": ARCHITECTURES[cell.source]
+        | METHODS[cell.method].options
+        | {"standardize": False, "whiten": 0.0, "whiten_x": 0.0},
         "training": training,
         "test": {
             "importance_samples": 100,

@@ -11,12 +11,14 @@ from pathlib import Path
 
 from bcde_tf import files
 from bcde_tf.cli.errors import run_command
-from reproduce import benchmark, claims, cost, tables, tune
-from reproduce.machine import CHECKOUT
-from reproduce.paper import FIGURES, LABELS, TABLES
-from reproduce.recipes import RECIPES
-from reproduce.records import Record, Shelf
-from reproduce.runner import duration
+from reproduce.measuring import benchmark, tune
+from reproduce.paper.cells import FIGURES, LABELS, TABLES
+from reproduce.paper.recipes import RECIPES
+from reproduce.reporting import claims, tables
+from reproduce.running import cost
+from reproduce.running.machine import CHECKOUT
+from reproduce.running.records import Record, Shelf
+from reproduce.running.runner import duration
 
 PUBLISHED_RECIPES = ("paper", "fast")
 

@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Iterable, Iterator
 
-from reproduce.paper import DELTA, LABELS, TABLES
-from reproduce.records import Shelf
-from reproduce.tables import Score, markdown_grid, scores
+from reproduce.paper.cells import DELTA, LABELS, TABLES
+from reproduce.reporting.tables import Score, markdown_grid, scores
+from reproduce.running.records import Shelf
 
 QUADRANT_TABLES = ("table2", "table3", "table4")
 TOLERANCE = 0.3

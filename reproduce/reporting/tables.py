@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from bcde_tf import files
-from reproduce.paper import DELTA, TABLES, Table
-from reproduce.records import Record, Shelf
+from reproduce.paper.cells import DELTA, TABLES, Table
+from reproduce.running.records import Record, Shelf
 
 
 @dataclasses.dataclass(frozen=True)

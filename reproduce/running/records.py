@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from bcde_tf import files
-from reproduce.paper import Cell
-from reproduce.recipes import RECIPES, RunSettings
+from bcde_tf.compatibility import essential
+from reproduce.paper.cells import Cell
+from reproduce.paper.recipes import RECIPES, RunSettings
 
 FORMAT_VERSION = 1
 
 
 def fingerprint(settings: RunSettings) -> str:
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
+    return hashlib.sha256(json.dumps(essential(settings), sort_keys=True).encode()).hexdigest()[:8]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Shelf:
             self._by_settings[record.cell, fingerprint(record.settings)].append(record)
 
     def replicates(self, cell: Cell) -> list[Record]:
-        """The records that have exactly the recipe's settings for `cell`."""
+        """The records that have the recipe's settings for `cell`. A record may lack those added since."""
         return self._by_settings[cell.name, fingerprint(RECIPES[self.recipe](cell))]
 
     def outdated(self, cell: Cell) -> int:

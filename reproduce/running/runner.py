@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from bcde_tf.data.tasks import read_images
-from reproduce import cost, launch, machine
-from reproduce.records import Run, Shelf
-from reproduce.train import is_stand_in
+from reproduce.running import cost, launch, machine
+from reproduce.running.records import Run, Shelf
+from reproduce.running.train import is_stand_in
 
 # Seconds a run takes for each second of its products at the best rate, and its fixed cost in TensorFlow imports.
 SLOWDOWN = 2.0

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 import bcde_tf
 from bcde_tf import plots
 from bcde_tf.runtime import start_tensorflow
-from reproduce import tables
-from reproduce.paper import LABELS, TABLES
-from reproduce.records import Record, Run, Shelf
-from reproduce.train import load_data
+from reproduce.paper.cells import LABELS, TABLES
+from reproduce.reporting import tables
+from reproduce.running.records import Record, Run, Shelf
+from reproduce.running.train import load_data
 
 # Colours that also differ in lightness, each with a line and a marker of its own, so that they survive grey print.
 STYLES: list[dict[str, Any]] = [

@@ -1,0 +1,165 @@
+"""What all trainers share: checking a model against its data, and `fit`."""
+
+import abc
+import contextlib
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_keras import callbacks as keras_callbacks
+
+from bcde_tf import checks, files
+from bcde_tf.data.container import Pairs, SemiSupervisedData
+from bcde_tf.models.conditional import ConditionalModel
+from bcde_tf.models.contract import Trainable
+from bcde_tf.training import loop
+from bcde_tf.training.callbacks import Callbacks
+from bcde_tf.training.checkpoints import RunDirectory, describe_model, describe_settings
+from bcde_tf.training.history import History, append_epoch
+from bcde_tf.training.interrupts import Interrupt
+from bcde_tf.training.run import Run
+from bcde_tf.training.settings import Settings, choose_preset
+from bcde_tf.training.step import Phase
+
+
+class Trainer(abc.ABC):
+    """Runs a subclass's phases, validates, checkpoints and resumes.
+
+    Args:
+        rows: The size of the training set that an epoch passes over.
+        preset: The name of the `Preset` that fills in the settings left out. By default "paper" if `epochs` is given,
+            and otherwise "automatic".
+        directory: Where to checkpoint. A run that is there already is resumed.
+        checkpoint_seconds: Time between checkpoints.
+        verbose: Whether to show progress.
+        **settings: Any field of `Settings`.
+    """
+
+    def __init__(
+        self,
+        model: ConditionalModel,
+        data: SemiSupervisedData,
+        *,
+        rows: int,
+        preset: str | None = None,
+        directory: files.PathLike | None = None,
+        checkpoint_seconds: float = 120,
+        verbose: bool = True,
+        **settings: Any,
+    ) -> None:
+        parts = model.parts
+        settings = {name: value for name, value in settings.items() if value is not None}
+        if parts.y.continuous.any() and parts.only_mlps:
+            # Batch statistics jitter by a tenth of each feature's spread, which blurs a sharp density.
+            settings.setdefault("frozen_norm_fraction", 1.0)
+        if not parts.suits_xla:
+            settings.setdefault("jit_compile", False)
+        self._preset = choose_preset(preset, settings)
+        self.settings = Settings.resolve(
+            settings, self._preset, rows=rows, pairs=len(data.x), validation_pairs=len(data.validation[0])
+        )
+        if self.settings.curve_every and data.test:
+            parts.x.check("test x", data.test[0])
+            parts.y.check("test y", data.test[1])
+        self.model, self.data = model, data
+        self._directory, self._verbose = directory, verbose
+        self._checkpoint_seconds = checks.real("checkpoint_seconds", checkpoint_seconds)
+        self.phases: list[Phase] = []
+
+    @abc.abstractmethod
+    def _identity(self) -> dict[str, Any]:
+        """The subclass's own settings."""
+
+    def _start(self) -> None:
+        """Adjust the starting weights of a new run."""
+        if not self.settings.start_biases:
+            return
+        models = [parts for phase in self.phases for parts in phase.objective.models.values()]
+        for side, space in self.model.parts.spaces.items():
+            if decoders := [decoder for parts in models for decoder in parts.decoders(space)]:
+                biases = space.starting_biases(self.data.training_rows(side))
+                for decoder in decoders:
+                    decoder.head.start_biases(biases)
+
+    @functools.cached_property
+    def _run(self) -> Run:
+        return Run(self.phases, self._checkpoint_seconds)
+
+    def fit(self, callbacks: Sequence[keras_callbacks.Callback] | None = None) -> History:
+        """Train, and leave the models with the weights that were best on validation.
+
+        Args:
+            callbacks: `tf_keras` callbacks. They do not see pre-training.
+
+        Raises:
+            FloatingPointError: The loss or its gradient is not finite. The last checkpoint stays as it was.
+        """
+        check_one_replica(self.model)
+        model: Trainable = self.model
+        listeners, run, directory = Callbacks(callbacks or [], model, self.settings), self._run, None
+        if self._directory is not None:
+            identity = describe_model(model) | describe_settings(self.settings) | self._identity()
+            identity |= {"trainer": type(self).__name__, "data": self.data.fingerprint()}
+            directory = RunDirectory(self._directory, identity, self.settings.extendable)
+        with directory.locked() if directory else contextlib.nullcontext(), Interrupt() as interrupt:
+            run.begin(directory, self._start)
+            try:
+                for phase in self.phases[:-1]:
+                    nobody = Callbacks([], model, self.settings)
+                    loop.train(phase, run, self._end_pretraining_epoch, nobody, interrupt, self._verbose)
+                listeners.call("on_train_begin", {})
+                loop.train(self.phases[-1], run, self._end_epoch, listeners, interrupt, self._verbose)
+            except FloatingPointError:
+                run.abandon()
+                raise
+            history = run.finish()
+            listeners.end_training({name: values[-1] for name, values in history.history.items()})
+        return history
+
+    def _end_pretraining_epoch(self, epoch: int, logs: loop.Logs) -> loop.Logs:
+        append_epoch(self._run.state.history.pretraining, logs)
+        return logs
+
+    def _end_epoch(self, epoch: int, logs: loop.Logs) -> loop.Logs:
+        settings, logs = self.settings, dict(logs)
+        on_schedule = epoch % settings.validate_every == 0
+        if on_schedule or epoch == settings.epochs:
+            logs["val_loss"] = self._loss(self.data.validation, settings.validation_samples)
+            if not math.isfinite(logs["val_loss"]):
+                step = epoch * settings.steps_per_epoch
+                raise FloatingPointError(f"the validation loss is not finite after step {step}")
+        if settings.curve_every and epoch % settings.curve_every == 0:
+            logs["val_loss_1"] = self._loss(self.data.validation, 1)
+            if self.data.test:
+                logs["test_loss_1"] = self._loss(self.data.test, 1)
+        self._run.record(logs, competes=on_schedule)
+        return logs
+
+    def _loss(self, pairs: Pairs, samples: int) -> float:
+        log_probs = self.model.log_prob(*pairs, samples, seed=self.settings.seed, jit_compile=self.settings.jit_compile)
+        return -float(np.mean(log_probs, dtype=np.float64))
+
+
+def check_arguments(model: object, data: object) -> None:
+    """Refuse a model and data that do not go together."""
+    if not isinstance(model, ConditionalModel) or not isinstance(data, SemiSupervisedData):
+        found = f"{type(model).__name__} and {type(data).__name__}"
+        raise ValueError(f"a trainer takes a model, such as a BCDE, and a SemiSupervisedData, not {found}")
+    check_one_replica(model)
+    for side, space in model.parts.spaces.items():
+        for name, array in data.as_given(side).items():
+            space.check(name, array)
+
+
+def check_one_replica(model: ConditionalModel) -> None:
+    replicas = max(
+        strategy.num_replicas_in_sync for strategy in (tf.distribute.get_strategy(), model.distribute_strategy)
+    )
+    if replicas > 1:
+        raise ValueError(
+            f"training runs on one device, and a tf.distribute strategy has {replicas} replicas: "
+            "make the model and the trainer, and call fit, outside its scope"
+        )

@@ -1,0 +1,1 @@
+"""Measurements other than the paper's tables: speed, arithmetic and trials of settings."""

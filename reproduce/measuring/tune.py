@@ -1,0 +1,63 @@
+"""Try a variation of the `fast` recipe on the 2-quadrant task. It never sees the test pairs.
+
+python -m reproduce.tune conditional 5000 steps=3000 weight_decay=0.5
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+
+from bcde_tf.methods import METHODS, make_trainer
+from bcde_tf.runtime import start_tensorflow
+from reproduce.paper import recipes
+from reproduce.paper.cells import LABELS, Cell
+from reproduce.reporting.tables import markdown_grid
+from reproduce.running import machine
+from reproduce.running.train import load_data
+
+FORMAT_VERSION = 1
+
+
+def as_markdown(log: Path) -> str:
+    lines = []
+    for trial in map(json.loads, log.read_text(encoding="utf-8").splitlines()):
+        settings, training = trial["settings"], trial["settings"]["training"]
+        steps = training["epochs"] * training["steps_per_epoch"]
+        pretraining = training.get("pretrain_epochs", 0) * training.get("pretrain_steps_per_epoch", 0)
+        choices = settings["data"]["n_labeled"], pretraining, steps, training["weight_decay"]
+        lines.append((LABELS[settings["method"]], choices, trial["validation_loss"]))
+    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Weight decay", "Validation loss"]
+    return markdown_grid([heading, *([m, *(f"{c:,}" for c in choices), f"{v:.2f}"] for m, choices, v in sorted(lines))])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("method", choices=METHODS)
+    parser.add_argument("n_labeled", type=int)
+    parser.add_argument("changes", nargs="*", metavar="NAME=VALUE", help="steps, or a trainer option")
+    parser.add_argument("--log", type=Path, default=Path("runs/tuning.jsonl"), help="gets a line for the trial")
+    arguments = parser.parse_args()
+    changes = {name: json.loads(value) for name, value in (change.split("=") for change in arguments.changes)}
+    settings = recipes.fast(Cell("mnist", "q2", arguments.n_labeled, arguments.method))
+    training = settings["training"]
+    if "steps" in changes:
+        changes["steps_per_epoch"] = changes.pop("steps") // training["epochs"]
+    training |= changes | {"curve_every": None}
+    data = load_data(settings, 0, None)
+    data.test = None
+    start_tensorflow()
+    trainer = make_trainer(arguments.method, data, settings["model"], **training, seed=0)
+    history = trainer.fit()
+    trial = {
+        "format_version": FORMAT_VERSION,
+        "settings": settings,
+        "chosen_epoch": history.best_epoch,
+        "validation_loss": -float(np.mean(trainer.model.log_prob(*data.validation, 100), dtype=np.float64)),
+        "provenance": machine.provenance() | {"seconds": round(history.seconds, 1)},
+    }
+    arguments.log.parent.mkdir(parents=True, exist_ok=True)
+    with arguments.log.open("a") as log:
+        print(json.dumps(trial), file=log)
+    print(f"validation loss {trial['validation_loss']:.2f} at epoch {history.best_epoch} of {training['epochs']}")

@@ -1,0 +1,1 @@
+"""Training runs, here or on a cluster, and the records that they leave."""

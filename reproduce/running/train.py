@@ -1,0 +1,101 @@
+"""Training one run, and writing its record."""
+
+import argparse
+import datetime
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+
+from bcde_tf import History, ImageTask, load_task
+from bcde_tf.methods import make_trainer
+from bcde_tf.runtime import start_tensorflow
+from reproduce.paper.cells import CELLS, TRAINING_IMAGES
+from reproduce.paper.recipes import RECIPES, RunSettings
+from reproduce.running import machine
+from reproduce.running.records import Record, Run
+
+CURVE_NAMES = {"val_loss": "validation", "val_loss_1": "validation_1", "test_loss_1": "test_1"}
+
+
+def load_data(settings: RunSettings, seed: int, data_dir: Path | None) -> ImageTask:
+    data = load_task(**settings["data"], seed=seed, data_dir=data_dir)
+    assert data.test is not None
+    rows = slice(settings["test"]["rows"])
+    data.validation, data.test = ((x[rows], y[rows]) for x, y in (data.validation, data.test))
+    return data
+
+
+def is_stand_in(source: str, training_images: int, recipe: str) -> bool:
+    """Whether these are not the real set's images. Only the smoke recipe accepts that."""
+    stand_in = training_images != TRAINING_IMAGES[source]
+    if stand_in and recipe != "smoke":
+        raise ValueError(
+            f"the {source} files give {training_images:,} training images, and the real set "
+            f"{TRAINING_IMAGES[source]:,}: only RECIPE=smoke runs on stand-in files"
+        )
+    return stand_in
+
+
+def train(run: Run, data_dir: Path | None, verbose: bool = True) -> None:
+    """Leave the run's record and model, unless both are there."""
+    if run.record_file.exists() and run.model_file.exists():
+        return
+    settings = run.settings
+    data = load_data(settings, run.seed, data_dir)
+    stand_in = is_stand_in(run.cell.source, len(data.x) + len(data.x_unlabeled), run.recipe)
+    tf = start_tensorflow()
+    if run.recipe == "smoke":
+        # Optimising the graph would take longer than the few steps that run it.
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    provenance = machine.provenance()
+    options = settings["training"] | {"seed": run.seed, "directory": run.directory, "verbose": verbose}
+    trainer = make_trainer(run.cell.method, data, settings["model"], **options)
+    history = trainer.fit()
+    started, offset = time.monotonic(), settings["test"]["loss_offset"]
+    assert data.test is not None
+    log_probs = trainer.model.log_prob(
+        *data.test, settings["test"]["importance_samples"], seed=run.seed, jit_compile=options["jit_compile"]
+    )
+    provenance["seconds"] = round(history.seconds + time.monotonic() - started, 1)
+    provenance["finished"] = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    trainer.model.save(run.model_file)
+    # A figure may train a recorded run again for its model. The first record stands.
+    if not run.record_file.exists():
+        Record(
+            recipe=run.recipe,
+            cell=run.cell.name,
+            seed=run.seed,
+            settings=settings,
+            chosen_epoch=history.best_epoch,
+            validation_loss=history.best_loss + offset,
+            test_loss=offset - float(np.mean(log_probs, dtype=np.float64)),
+            curves=_curves(history, offset),
+            stand_in=stand_in,
+            provenance=provenance,
+        ).write(run.root / run.recipe)
+    (run.directory / "checkpoint.npz").unlink(missing_ok=True)
+
+
+def _curves(history: History, offset: float) -> dict[str, list[list[float]]]:
+    named = history.history | {f"pretraining_{name}": values for name, values in history.pretraining.items()}
+    return {
+        CURVE_NAMES.get(name, name): [
+            [epoch, round(value + offset * (name in CURVE_NAMES), 3)]
+            for epoch, value in enumerate(values, 1)
+            if not math.isnan(value)
+        ]
+        for name, values in named.items()
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m reproduce.train", description="Train one run.")
+    parser.add_argument("cell", choices=CELLS, metavar="CELL", help="such as mnist-q2-5000-conditional")
+    parser.add_argument("--recipe", choices=RECIPES, default="paper")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--runs", type=Path, default=Path("runs"))
+    parser.add_argument("--data", type=Path, help="the folder with SVHN or CelebA; without it they are downloaded")
+    arguments = parser.parse_args()
+    train(Run(arguments.runs, arguments.recipe, CELLS[arguments.cell], arguments.seed), arguments.data)
