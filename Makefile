@@ -25,7 +25,7 @@ OPTIONS = $(call option,recipe,RECIPE) $(call option,replicates,REPLICATES) $(ca
 unexport PYTHONDONTWRITEBYTECODE
 unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
 
-.PHONY: help install demo test test-small lint data benchmark publish report $(TABLES) $(FIGURES)
+.PHONY: help install demo test test-small lint data benchmark compare publish report $(TABLES) $(FIGURES)
 
 define HELP
 make demo               conditional against hybrid training on MNIST, in about 5 minutes
@@ -35,6 +35,7 @@ make table2 .. table8   a table of the paper; `tables` makes all seven
 make figure3 .. figure7 a figure of the paper; `figures` makes all five
 make baselines          the CVAE, the GSNN and their blend
 make sweep              the search over the tie strength, on validation
+make compare            the estimator beside four other methods, on five real sets with few pairs
 make benchmark          time the steps and the evaluation against the machine's limit
 make publish            copy finished records from RUNS to results/, and report
 make report             rebuild the tables in results/ from its records
@@ -85,6 +86,17 @@ data: $(READY)
 
 $(TABLES) $(FIGURES): $(READY)
 	@$(RUN) -m reproduce $@ $(OPTIONS)
+
+# The peers need PyTorch, so they get an environment of their own.
+$(VENV)/peers/.installed: reproduce/comparison/requirements.txt
+	@echo "Installing NGBoost and zuko into $(VENV)/peers" >&2
+	@$(PYTHON) -m venv $(VENV)/peers
+	@$(VENV)/peers/bin/python -m pip install --quiet -r $< >&2
+	@touch $@
+
+compare: $(READY) $(VENV)/peers/.installed
+	@$(RUN) -m reproduce.comparison --peers=$(VENV)/peers/bin/python $(call option,runs,RUNS) \
+		$(call option,method,METHOD) $(call option,pairs,N_LABELED) $(call option,seed,SEED) $(call option,jobs,JOBS)
 
 benchmark: $(READY)
 	@$(RUN) -m reproduce.measuring.benchmark $(call option,runs,RUNS)

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bcde_tf.data.container import SemiSupervisedData
     from bcde_tf.data.tasks import ImageTask, load_task
+    from bcde_tf.estimator.estimator import DensityEstimator
+    from bcde_tf.estimator.loading import load_model
     from bcde_tf.models.bcde import BCDE
     from bcde_tf.models.bjde import BJDE
     from bcde_tf.models.convolutional import conv_decoder, conv_encoder
     from bcde_tf.models.cvae import CVAE, GSNN
     from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Gaussian, Likelihood
-    from bcde_tf.models.storage import load_model
     from bcde_tf.plots import plot_completions, plot_history
     from bcde_tf.training.conditional import ConditionalTrainer
     from bcde_tf.training.history import History
@@ -31,6 +32,7 @@ __all__ = [
     "PRESETS",
     "Bernoulli",
     "ConditionalTrainer",
+    "DensityEstimator",
     "DiscretizedLogistic",
     "Gaussian",
     "History",
@@ -50,12 +52,13 @@ __all__ = [
 _HOMES = {
     "data.container": ["SemiSupervisedData"],
     "data.tasks": ["ImageTask", "load_task"],
+    "estimator.estimator": ["DensityEstimator"],
+    "estimator.loading": ["load_model"],
     "models.bcde": ["BCDE"],
     "models.bjde": ["BJDE"],
     "models.convolutional": ["conv_decoder", "conv_encoder"],
     "models.cvae": ["CVAE", "GSNN"],
     "models.likelihoods": ["Bernoulli", "DiscretizedLogistic", "Gaussian", "Likelihood"],
-    "models.storage": ["load_model"],
     "plots": ["plot_completions", "plot_history"],
     "training.conditional": ["ConditionalTrainer"],
     "training.history": ["History"],

@@ -19,17 +19,19 @@ def blocks(array: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         yield start, block.reshape(len(block), -1)
 
 
-def require(name: str, array: np.ndarray, is_valid: Callable[[np.ndarray], np.ndarray], rule: str) -> None:
-    """Refuse the first value that fails an elementwise test."""
+def require(
+    name: str, array: np.ndarray, is_valid: Callable[[np.ndarray], np.ndarray], rule: str, blanks: bool = True
+) -> None:
+    """Refuse the first value that fails an elementwise test. Whether blanks may stand is for `as_rows` to say."""
     for start, block in blocks(array):
-        valid = is_valid(block)
+        valid = is_valid(block) | (blanks and block != block)
         if not valid.all():
             row, column = np.argwhere(~valid)[0]
             raise ValueError(f"{name} has {block[row, column]} in row {start + row}, column {column}: {rule}")
 
 
-def as_rows(name: str, values: ArrayLike, shape: Shape | None = None) -> np.ndarray:
-    """Return finite real numbers with one example a row, each of `shape` if given. Arrays are not copied."""
+def as_rows(name: str, values: ArrayLike, shape: Shape | None = None, blanks: bool = False) -> np.ndarray:
+    """Return finite real numbers, or NaN if `blanks`, in rows of `shape` if given. Arrays are not copied."""
     if isinstance(values, np.ma.MaskedArray) and values.ndim:
         require(name, np.ma.getmaskarray(values), np.logical_not, "masked values are not supported")
     try:
@@ -48,7 +50,7 @@ def as_rows(name: str, values: ArrayLike, shape: Shape | None = None) -> np.ndar
             raise ValueError(f"{name} has rows of shape {array.shape[1:]}, where {shape} is expected")
         array = array.reshape(len(array), *shape)
     if array.dtype.kind == "f":
-        require(name, array, np.isfinite, "every value must be finite")
+        require(name, array, np.isfinite, "every value must be finite", blanks)
     return array
 
 

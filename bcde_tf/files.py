@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import uuid
 import zipfile
@@ -72,6 +73,33 @@ def open_zip(path: Path, kind: str) -> Iterator[zipfile.ZipFile]:
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"{path} is truncated or damaged ({error})") from None
+
+
+def read_model_config(path: Path) -> tuple[str, dict[str, Any]]:
+    """The registered name and the options in a `.keras` file."""
+    with open_zip(path, "a .keras model") as archive:
+        # Keras would unpickle weights that are stored in another way.
+        if set(archive.namelist()) != {"config.json", "metadata.json", "model.weights.h5"}:
+            raise ValueError(f"{path} is an archive, but not a bcde-tf model")
+        if damaged := archive.testzip():
+            raise ValueError(f"{path} is damaged: {damaged} fails its checksum")
+        stored = archive.read("config.json")
+    try:
+        config = json.loads(stored)
+        return str(config["registered_name"]), {**config["config"]}
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(f"{path} is not a bcde-tf model: its config.json is not a Keras config") from None
+
+
+def table_kind(path: Path) -> str | None:
+    """The suffix that decides how a table is read, or None if `path` is not named as one."""
+    suffix = (path.with_suffix("") if path.suffix.lower() in (".gz", ".zst") else path).suffix.lower()
+    return suffix if suffix in (".csv", ".tsv", ".tab", ".txt", ".parquet", ".xlsx") else None
+
+
+def check_not_input(out: Path, *inputs: Path) -> None:
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise ValueError(f"--out would overwrite the input {out}")
 
 
 def check_version(source: object, found: Any, supported: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bcde_tf import checks, files
+from bcde_tf.data.folders import SIGNATURE
 from bcde_tf.data.tasks import ImageTask
 from bcde_tf.training.history import History
 
@@ -40,7 +41,7 @@ def plot_history(history: History, path: files.PathLike | None = None) -> Figure
             axes.axvline(history.best_epoch, color="grey", linestyle=":", label="chosen epoch")
         if len(names) > 1:
             axes.legend()
-    return _saved(figure, path)
+    return saved(figure, path)
 
 
 def plot_completions(
@@ -52,14 +53,14 @@ def plot_completions(
     n_samples: int = 3,
     seed: int = 0,
 ) -> Figure:
-    """The first test images, and under them samples of y given x from a model, or from several by name."""
+    """The first test images, and under them the decoder's mean at draws of z, from a model or several by name."""
     if not isinstance(data, ImageTask) or data.test is None:
         raise ValueError("plot_completions needs an image task from load_task")
     x, y = (part[: checks.integer("n_images", n_images, 1, 100)] for part in data.test)
     models = model if isinstance(model, Mapping) else {"Samples": model}
     count = checks.integer("n_samples", n_samples, 1, 100)
-    panels = {name: each.sample(x, count, seed=seed) for name, each in models.items()}
-    return _saved(image_rows(data, x, [("Original", y[None]), *panels.items()]), path)
+    panels = {name: each.sample(x, count, decoder_mean=True, seed=seed) for name, each in models.items()}
+    return saved(image_rows(data, x, [("Original", y[None]), *panels.items()]), path)
 
 
 def image_rows(data: ImageTask, x: np.ndarray, panels: Sequence[tuple[str, np.ndarray]]) -> Figure:
@@ -79,7 +80,8 @@ def image_rows(data: ImageTask, x: np.ndarray, panels: Sequence[tuple[str, np.nd
     return figure
 
 
-def _saved(figure: Figure, path: files.PathLike | None) -> Figure:
+def saved(figure: Figure, path: files.PathLike | None) -> Figure:
     if path is not None:
-        figure.savefig(path, dpi=DPI)
+        path = files.as_path(path)
+        figure.savefig(path, dpi=DPI, metadata=SIGNATURE if path.suffix.lower() == ".png" else None)
     return figure

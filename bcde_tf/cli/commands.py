@@ -1,6 +1,9 @@
 """What each subcommand does. Each returns its result as plain values by name."""
 
+import importlib
+import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from bcde_tf.methods import ARCHITECTURES, METHODS, make_trainer
 from bcde_tf.runtime import start_tensorflow
 
 Result = dict[str, Any]
+TRAINING = ("epochs", "batch_size", "patience", "learning_rate")
 
 
 def demo(arguments: Namespace) -> Result:
@@ -46,17 +50,30 @@ def demo(arguments: Namespace) -> Result:
 
 
 def train(arguments: Namespace) -> Result:
-    method, out = arguments.method, arguments.out
-    training = _given(arguments, "epochs", "batch_size", "patience", "learning_rate", "seed")
+    method, out = arguments.method or ("auto" if _is_table(arguments) else "hybrid"), arguments.out
+    if not _is_table(arguments):
+        inputs.refuse(arguments, ("ignore", "kind"), "is for tables")
+    if method == "auto":
+        return _fit_estimator(arguments)
+    if _is_table(arguments):
+        raise ValueError(f"a table trains with --method auto, not {method}")
+    training = _given(arguments, *TRAINING, "seed")
     hybrid = METHODS[method].hybrid
-    for name, applies in (("tie_strength", hybrid), ("alpha", hybrid), ("pretrain_epochs", method == "pretrained")):
-        if _given(arguments, name) and not applies:
-            raise ValueError(f"--{name.replace('_', '-')} does not apply to --method {method}")
-        training |= _given(arguments, name)
+    own = {"tie_strength": hybrid, "alpha": hybrid, "pair_weight": hybrid, "pretrain_epochs": method == "pretrained"}
+    inputs.refuse(
+        arguments, ("effort", *(name for name in own if not own[name])), f"does not apply to --method {method}"
+    )
+    training |= _given(arguments, *own)
     if method == "pretrained":
         training.setdefault("pretrain_epochs", 20)
     data = inputs.training_data(arguments)
-    architecture = {**ARCHITECTURES.get(arguments.data, {}), "standardize": not arguments.no_standardize}
+    named = isinstance(data, bcde_tf.ImageTask) and data.memory and not data.memory["images"]
+    architecture = {
+        **ARCHITECTURES.get(arguments.data if named else "", {}),
+        "standardize": not arguments.no_standardize,
+    }
+    if arguments.architecture:
+        architecture.pop("filters", None)
     if arguments.binarize:
         architecture["likelihood"] = "bernoulli"
     architecture |= _given(arguments, "hidden_size", "latent_size", "x_likelihood", "y_likelihood")
@@ -72,32 +89,83 @@ def train(arguments: Namespace) -> Result:
     return result
 
 
-def evaluate(arguments: Namespace) -> Result:
-    arrays = inputs.test_arrays(inputs.read(arguments, ("x", "y")))
+def _fit_estimator(arguments: Namespace) -> Result:
+    chosen = (*TRAINING, "tie_strength", "alpha", "pair_weight", "pretrain_epochs", "hidden_size", "latent_size")
+    inputs.refuse(arguments, (*chosen, "no_standardize", "no_xla"), "does not apply to --method auto: see --effort")
+    if inputs.is_images(arguments.data) and not _is_table(arguments):
+        raise ValueError("--method auto takes a table or an .npz file")
+    given = _tables(arguments).training_rows(arguments) if _is_table(arguments) else inputs.read(arguments, ("x", "y"))
+    assert isinstance(given, dict)
+    options = _given(arguments, "effort", "x_likelihood", "y_likelihood", "keep_wild", "seed")
+    estimator = bcde_tf.DensityEstimator(kinds=given.pop("kinds", None), directory=arguments.out, **options)
+    problem = estimator.prepare(**given)
     start_tensorflow()
-    model = bcde_tf.load_model(arguments.model)
-    log_probs = model.log_prob(arrays["x"], arrays["y"], arguments.importance_samples, seed=arguments.seed)
+    estimator.fit_prepared(problem).save(path := arguments.out / "model.keras")
+    print(estimator.report_, file=sys.stderr)
+    losses = {name: loss for name, loss in estimator.report_.items() if name.endswith("_loss") and loss is not None}
+    return {"model": str(path), **losses}
+
+
+def evaluate(arguments: Namespace) -> Result:
+    if _is_table(arguments):
+        return _tables(arguments).evaluate(arguments)
+    inputs.refuse(arguments, ("plot",), "is for tables")
+    arrays = inputs.test_arrays(inputs.read(arguments, ("x", "y")))
+    model = inputs.load(arguments.model)
+    usual = 1000 if hasattr(model, "report_") else 100
+    samples = usual if arguments.importance_samples is None else arguments.importance_samples
+    log_probs = model.log_prob(arrays["x"], arrays["y"], samples, seed=arguments.seed)
     if not len(log_probs):
         raise ValueError(f"{arguments.data} holds no pairs")
-    return {"loss": _loss(log_probs), "pairs": len(log_probs), "importance_samples": arguments.importance_samples}
+    return {"loss": _loss(log_probs), "pairs": len(log_probs), "importance_samples": samples}
+
+
+def predict(arguments: Namespace) -> Result:
+    if _is_table(arguments):
+        return _tables(arguments).predict(arguments)
+    source = Path(arguments.data)
+    if source.suffix != ".npz":
+        from bcde_tf.cli import pictures
+
+        return pictures.complete(arguments)
+    x, out = inputs.read_npz(source, ("x",))["x"], arguments.out or Path("predictions.npz")
+    if out.suffix != ".npz":
+        raise ValueError(f"--out must end in .npz, unlike {out}")
+    files.check_not_input(out, source)
+    model, seed = inputs.load(arguments.model), arguments.seed
+    with files.replacing(out) as partial:
+        np.savez(partial, mean=model.mean(x, seed=seed), quantiles=model.quantiles(x, arguments.quantiles, seed=seed))
+    return {"predictions": str(out), "rows": len(x)}
 
 
 def sample(arguments: Namespace) -> Result:
-    found, out = inputs.read(arguments, ("x",)), arguments.out
+    if _is_table(arguments):
+        return _tables(arguments).sample(arguments)
+    found, out = inputs.read(arguments, ("x",)), arguments.out or Path("samples.npz")
     if out.suffix != ".npz" and not (out.suffix == ".png" and isinstance(found, bcde_tf.ImageTask)):
         raise ValueError(f"--out must end in .npz or, for an image task, in .png, unlike {out}")
-    if out.exists() and isinstance(found, dict) and out.samefile(arguments.data):
-        raise ValueError(f"--out would overwrite the input {out}")
-    start_tensorflow()
-    model = bcde_tf.load_model(arguments.model)
+    files.check_not_input(out, Path(arguments.data))
+    model = inputs.load(arguments.model)
+    if hasattr(model, "report_"):
+        inputs.refuse(arguments, ("decoder_mean",), "does not apply to a model of --method auto")
+    options = {"seed": arguments.seed} | ({"decoder_mean": True} if arguments.decoder_mean else {})
     with files.replacing(out) as partial:
         if isinstance(found, bcde_tf.ImageTask) and out.suffix == ".png":
             bcde_tf.plot_completions(model, found, partial, n_samples=arguments.samples, seed=arguments.seed)
         else:
-            np.savez(
-                partial, samples=model.sample(inputs.test_arrays(found)["x"], arguments.samples, seed=arguments.seed)
-            )
+            np.savez(partial, samples=model.sample(inputs.test_arrays(found)["x"], arguments.samples, **options))
     return {"samples": str(out)}
+
+
+def _is_table(arguments: Namespace) -> bool:
+    path = Path(arguments.data)
+    return bool(getattr(arguments, "target", None)) or (files.table_kind(path) is not None and not path.is_dir())
+
+
+def _tables(arguments: Namespace) -> Any:
+    """The subcommands on tables, which need pandas."""
+    inputs.refuse(arguments, (*inputs.TASK_OPTIONS, "decoder_mean"), f"is for image tasks, not for {arguments.data}")
+    return importlib.import_module("bcde_tf.cli.tables")
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:

@@ -1,16 +1,20 @@
 """How our programs end: a line and a status, not a traceback."""
 
 import sys
+import warnings
 from collections.abc import Callable
 
 
 def describe(error: BaseException) -> str:
-    return " ".join(str(error).split()) or type(error).__name__
+    text = " ".join(str(error).split()) or type(error).__name__
+    return f"out of memory: {text}" if isinstance(error, MemoryError) else text
 
 
 def run_command(command: Callable[[], int | None]) -> int:
     try:
-        return command() or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+            return command() or 0
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes any training.", file=sys.stderr)
         return 130

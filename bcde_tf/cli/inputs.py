@@ -1,34 +1,55 @@
-"""From the command's data argument to arrays."""
+"""From the command's arguments to arrays and models."""
 
 import argparse
 import contextlib
+import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+import bcde_tf
 from bcde_tf import files
+from bcde_tf.data import remembered
 from bcde_tf.data.container import SemiSupervisedData
 from bcde_tf.data.tasks import ImageTask, load_task
-from bcde_tf.runtime import import_quietly
+from bcde_tf.runtime import import_quietly, start_tensorflow
 
 ARRAYS = ("x", "y", "x_unlabeled", "y_unlabeled")
-TASK_OPTIONS = ("task", "n_labeled", "shift", "binarize", "data_dir")
+TASK_OPTIONS = (*remembered.OPTIONS, "n_labeled", "data_dir")
+
+
+def is_images(data: str) -> bool:
+    path = Path(data)
+    return path.is_dir() or not (path.is_file() or path.suffix[1:2].isalpha())
+
+
+def refuse(arguments: argparse.Namespace, names: tuple[str, ...], why: str) -> None:
+    """Refuse the first of these flags that was given."""
+    for name in names:
+        if (value := getattr(arguments, name, None)) is not None and value is not False and value != []:
+            raise ValueError(f"--{name.replace('_', '-')} {why}")
 
 
 def read(arguments: argparse.Namespace, needed: tuple[str, ...]) -> ImageTask | dict[str, np.ndarray]:
     """An image task, or the arrays of an .npz file."""
     path = Path(arguments.data)
+    if not is_images(arguments.data):
+        refuse(arguments, TASK_OPTIONS, f"is for image tasks, not for {path}")
+        return read_npz(path, needed)
     options = {name: getattr(arguments, name) for name in TASK_OPTIONS}
-    if path.is_dir() or not (path.is_file() or path.suffix[1:2].isalpha()):
-        if not path.is_dir() and arguments.data not in ("mnist", "svhn", "celeba"):
-            import_quietly()
-        # tensorflow-datasets reports on standard output, which is for results.
-        with contextlib.redirect_stdout(sys.stderr):
-            return load_task(arguments.data, **options, seed=arguments.seed)
-    if given := [name for name, value in options.items() if value]:
-        raise ValueError(f"--{given[0].replace('_', '-')} is for image tasks, not for {path}")
-    return read_npz(path, needed)
+    if memory := "model" in arguments and notes(arguments.model).get("images_task"):
+        remembered.check_agrees(memory, options)
+    if not path.is_dir() and arguments.data not in ("mnist", "svhn", "celeba"):
+        if path.is_absolute() or arguments.data.startswith(".") or (len(path.parts) > 1 and path.parent.is_dir()):
+            raise FileNotFoundError(f"there is no file or folder {path}")
+        import_quietly()
+    # tensorflow-datasets reports on standard output, which is for results.
+    with contextlib.redirect_stdout(sys.stderr):
+        if memory:
+            return remembered.held_out_task(memory, arguments.data, arguments.data_dir)
+        return load_task(arguments.data, **options, seed=arguments.seed)
 
 
 def read_npz(path: Path, needed: tuple[str, ...]) -> dict[str, np.ndarray]:
@@ -50,11 +71,26 @@ def training_data(arguments: argparse.Namespace) -> SemiSupervisedData:
     found = read(arguments, ("x", "y"))
     if isinstance(found, ImageTask):
         return found
-    unpaired_x, unpaired_y = found.get("x_unlabeled"), found.get("y_unlabeled")
-    return SemiSupervisedData(
-        found["x"], found["y"], x_unlabeled=unpaired_x, y_unlabeled=unpaired_y, seed=arguments.seed
-    )
+    unpaired = {name: found.get(name) for name in ("x_unlabeled", "y_unlabeled")}
+    options: dict[str, Any] = unpaired | {"keep_wild": arguments.keep_wild, "seed": arguments.seed}
+    return SemiSupervisedData(found["x"], found["y"], **options)
 
 
 def test_arrays(found: ImageTask | dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return dict(zip("xy", found.test or (), strict=True)) if isinstance(found, ImageTask) else found
+
+
+def notes(model: Path) -> dict[str, Any]:
+    """What a model file says of its data, without TensorFlow."""
+    try:
+        return dict(json.loads(files.read_model_config(model)[1].get("notes") or "{}"))
+    except (TypeError, json.JSONDecodeError):
+        raise ValueError(f"{model} does not hold a whole model: its notes are damaged") from None
+
+
+def load(path: Path) -> Any:
+    start_tensorflow()
+    model = bcde_tf.load_model(path)
+    if isinstance(model, bcde_tf.BJDE):
+        raise ValueError(f"{path} holds a joint model, and the command needs one of p(y | x)")
+    return model

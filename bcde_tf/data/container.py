@@ -1,12 +1,17 @@
 """The arrays of one conditional density estimation problem."""
 
+import copy
 import hashlib
-from typing import Any
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
+from bcde_tf.data import screening
+from bcde_tf.data.layout import Layout
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -22,8 +27,11 @@ class SemiSupervisedData:
         x_unlabeled, y_unlabeled: The paper's X_u and Y_u. One that is left out becomes an array with no rows.
         validation: Pairs (x, y) that choose the weights. Left out, a fifth of the pairs, 2,000 at most, is held out.
         test: Pairs (x, y) that are only ever reported.
+        keep_wild: Train on every row. By default the few with a value far from all others are left out, with a warning.
         seed: Picks the held-out pairs.
     """
+
+    allows_blanks = False
 
     def __init__(
         self,
@@ -34,15 +42,19 @@ class SemiSupervisedData:
         y_unlabeled: ArrayLike | None = None,
         validation: tuple[ArrayLike, ArrayLike] | None = None,
         test: tuple[ArrayLike, ArrayLike] | None = None,
+        keep_wild: bool = False,
         seed: int = 0,
     ) -> None:
-        self.x, self.y = checks.as_rows("x", x), checks.as_rows("y", y)
+        self.layouts = {"x": Layout.of(x), "y": Layout.of(y)}
+        self.x, self.y = self._rows("x", "x", x), self._rows("y", "y", y)
+        self._keep_wild = checks.flag("keep_wild", keep_wild)
+        self._suited: dict[object, Self] = {}
         checks.same_length("x", self.x, "y", self.y)
         needed = 3 if validation is None else 2
         if len(self.x) < needed:
             raise ValueError(f"x and y hold {len(self.x) or 'no'} pairs, and at least {needed} are needed")
-        self.x_unlabeled = _unpaired("x_unlabeled", x_unlabeled, self.x)
-        self.y_unlabeled = _unpaired("y_unlabeled", y_unlabeled, self.y)
+        self.x_unlabeled = self._unpaired("x", x_unlabeled)
+        self.y_unlabeled = self._unpaired("y", y_unlabeled)
         self.test = None if test is None else self._pairs("test", test)
         self._given = {
             "x": {"x": self.x, "x_unlabeled": self.x_unlabeled},
@@ -57,11 +69,21 @@ class SemiSupervisedData:
             self.validation = self._pairs("validation", validation)
             self._given["x"]["validation x"], self._given["y"]["validation y"] = self.validation
 
+    def _rows(self, name: str, side: str, values: Any) -> np.ndarray:
+        shape = getattr(self, side).shape[1:] if name != side else None
+        return checks.as_rows(name, self.layouts[side].arrange(name, values), shape, self.allows_blanks)
+
+    def _unpaired(self, side: str, values: ArrayLike | None) -> np.ndarray:
+        name = f"{side}_unlabeled"
+        rows = getattr(self, side)[:0] if values is None else self._rows(name, side, values)
+        if len(rows) == 1:
+            raise ValueError(f"{name} has one row, and batch normalisation needs two: add rows or leave it out")
+        return rows
+
     def _pairs(self, name: str, pairs: Any) -> Pairs:
         if not isinstance(pairs, tuple | list) or len(pairs) != 2:
             raise ValueError(f"{name} must be a tuple (x, y)")
-        x = checks.as_rows(f"{name} x", pairs[0], self.x.shape[1:])
-        y = checks.as_rows(f"{name} y", pairs[1], self.y.shape[1:])
+        x, y = self._rows(f"{name} x", "x", pairs[0]), self._rows(f"{name} y", "y", pairs[1])
         checks.same_length(f"{name} x", x, f"{name} y", y)
         if not len(x):
             raise ValueError(f"{name} holds no pairs")
@@ -74,6 +96,55 @@ class SemiSupervisedData:
     def training_rows(self, side: str) -> list[np.ndarray]:
         """The paired and the unpaired rows of "x" or "y"."""
         return [getattr(self, side), getattr(self, f"{side}_unlabeled")]
+
+    def suited(self, layouts: Mapping[str, Layout], screened: Mapping[str, np.ndarray]) -> Self:
+        """The data with its columns in the order of `layouts`, and without rows wild in a `screened` column."""
+        orders = {side: layouts[side].order_of(side, self.layouts[side]) for side in "xy"}
+        if any(order is not None for order in orders.values()):
+            return self._reordered(orders, layouts).suited(layouts, screened)
+        key = tuple(screened[side].tobytes() for side in "xy")
+        if not self._keep_wild and key not in self._suited:
+            self._suited[key] = self._without_wild(screened)
+        return self._suited.get(key, self)
+
+    def _reordered(self, orders: Mapping[str, list[int] | None], layouts: Mapping[str, Layout]) -> Self:
+        def move(side: str, rows: np.ndarray) -> np.ndarray:
+            return rows if orders[side] is None else rows[:, orders[side]]
+
+        other = self._changed(lambda x, y: (move("x", x), move("y", y)), move)
+        other.test = self.test and (move("x", self.test[0]), move("y", self.test[1]))
+        other._given = {side: {n: move(side, rows) for n, rows in self._given[side].items()} for side in "xy"}
+        other.layouts = dict(layouts)
+        return other
+
+    def _without_wild(self, screened: Mapping[str, np.ndarray]) -> Self:
+        ranges = {side: screening.tame_range(list(self._given[side].values()), screened[side]) for side in "xy"}
+        given = [(name, rows, ranges[side]) for side in "xy" for name, rows in self._given[side].items()]
+        if not (places := [place for each in given for place in screening.name_wild(*each)]):
+            return self
+        warnings.warn(
+            f"These values are far from all others, so their rows are left out: {'; '.join(places[:8])}"
+            f"{f' and {len(places) - 8} more' if len(places) > 8 else ''}. To use such rows, give keep_wild=True",
+            stacklevel=2,
+        )
+
+        def tame_rows(side: str, rows: np.ndarray) -> np.ndarray:
+            return rows[screening.is_tame(rows, ranges[side])]
+
+        def tame_pairs(x: np.ndarray, y: np.ndarray) -> Pairs:
+            tame = screening.is_tame(x, ranges["x"]) & screening.is_tame(y, ranges["y"])
+            return (x[tame], y[tame]) if tame.any() else (x, y)
+
+        other = self._changed(tame_pairs, tame_rows)
+        other._keep_wild = True
+        return other
+
+    def _changed(self, pairs: Callable[..., Pairs], unpaired: Callable[[str, np.ndarray], np.ndarray]) -> Self:
+        other = copy.copy(self)
+        (other.x, other.y), other.validation = pairs(self.x, self.y), pairs(*self.validation)
+        other.x_unlabeled, other.y_unlabeled = unpaired("x", self.x_unlabeled), unpaired("y", self.y_unlabeled)
+        other._suited = {}
+        return other
 
     def fingerprint(self) -> str:
         """A hash of everything that training depends on."""
@@ -90,10 +161,3 @@ class SemiSupervisedData:
             f"{len(self.x_unlabeled):,} unpaired x, {len(self.y_unlabeled):,} unpaired y, "
             f"{len(self.validation[0]):,} validation pairs)"
         )
-
-
-def _unpaired(name: str, values: ArrayLike | None, like: np.ndarray) -> np.ndarray:
-    rows = like[:0] if values is None else checks.as_rows(name, values, like.shape[1:])
-    if len(rows) == 1:
-        raise ValueError(f"{name} has one row, and batch normalisation needs two: add rows or leave it out")
-    return rows

@@ -1,13 +1,15 @@
 """The authors' statically binarized MNIST, which ships with the package. `python -m bcde_tf.data.mnist` rebuilds it."""
 
 import argparse
+import gzip
 import hashlib
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from bcde_tf import files
-from bcde_tf.data.images import SPLITS, ImageSet, binarize
+from bcde_tf.data.images import SPLITS, ImageSet, binarize, held_out
 
 FILE = Path(__file__).with_name("binarized_mnist.npz")
 ARCHIVES = [f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
@@ -26,10 +28,24 @@ def load() -> ImageSet:
         )
 
 
-def rebuild(archives: Path | None) -> None:
-    """Binarize MNIST again, check it against the authors' arrays, and write it."""
-    if archives and (missing := [name for name in ARCHIVES if not (archives / name).is_file()]):
-        raise ValueError(f"{archives} lacks {', '.join(missing)}")
+def read_archives(folder: Path) -> ImageSet:
+    """The grey images in MNIST's four files. The last sixth of the training images validate."""
+    if missing := [name for name in ARCHIVES if not (folder / name).is_file()]:
+        raise ValueError(f"{folder} lacks {', '.join(missing)}")
+    arrays = []
+    for name in ARCHIVES:
+        try:
+            content = gzip.decompress((folder / name).read_bytes())
+            shape = np.frombuffer(content, ">u4", 3 if "images" in name else 1, 4)
+            arrays.append(np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape))
+        except (OSError, EOFError, zlib.error, ValueError) as error:
+            raise ValueError(f"{folder / name} is truncated or damaged: fetch it again ({error})") from None
+    count, held = len(arrays[0]), held_out(len(arrays[0]))
+    rows = dict(zip(SPLITS, (np.s_[: count - held], np.s_[count - held : count], np.s_[count:]), strict=True))
+    return ImageSet.cut(np.concatenate(arrays[::2])[..., None], np.concatenate(arrays[1::2], dtype=np.int64), rows)
+
+
+def _download() -> ImageSet:
     import tensorflow_datasets as tfds
 
     from bcde_tf.data import catalog
@@ -42,7 +58,12 @@ def rebuild(archives: Path | None) -> None:
         def _info(self) -> tfds.core.DatasetInfo:
             return tfds.core.DatasetInfo(builder=self, features=super()._info().features, disable_shuffling=True)
 
-    source = catalog.read(OrderedMnist(), archives)
+    return catalog.read(OrderedMnist(), None)
+
+
+def rebuild(archives: Path | None) -> None:
+    """Binarize MNIST again, check it against the authors' arrays, and write it."""
+    source = read_archives(archives) if archives else _download()
     assert source.labels is not None
     arrays = {}
     for split, images in binarize(source.images).items():
@@ -56,7 +77,9 @@ def rebuild(archives: Path | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Rebuild and verify the binarized MNIST.")
-    parser.add_argument("archives", nargs="?", type=Path, help="a folder with the four archives, to work offline")
+    parser.add_argument(
+        "archives", nargs="?", type=files.as_path, help="a folder with the four archives, to work offline"
+    )
     try:
         rebuild(parser.parse_args().archives)
     except (ValueError, OSError) as error:

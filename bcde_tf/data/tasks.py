@@ -1,5 +1,7 @@
 """The quadrant prediction tasks (Section 4): x is a part of an image, and y is the rest."""
 
+import dataclasses
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks, files
-from bcde_tf.data import celeba, mnist, svhn
+from bcde_tf.data import celeba, folders, mnist, svhn
 from bcde_tf.data import images as image_sets
 from bcde_tf.data.container import SemiSupervisedData
-from bcde_tf.data.images import SPLITS, ImageSet
+from bcde_tf.data.images import SPLITS, ImageSet, Sizing
 
 TASKS = ("q1", "q2", "q3", "td")
 SHIFTS = ("none", "sensitive", "invariant")
+ARCHITECTURES = ("mlp", "conv")
 
 
 class ImageTask(SemiSupervisedData):
@@ -23,6 +26,7 @@ class ImageTask(SemiSupervisedData):
         mask: (height, width), true where a pixel belongs to x.
         labels: Class labels by "labeled", "unlabeled", "validation" and "test", or None if the images have none.
         shifts: By the same names, how many pixels each image was moved to the right.
+        memory: What a model keeps of the task, as plain values: `load_task`'s options, and a folder's split.
     """
 
     def __init__(
@@ -31,10 +35,14 @@ class ImageTask(SemiSupervisedData):
         task: str,
         labels: dict[str, np.ndarray] | None,
         shifts: dict[str, np.ndarray],
+        memory: dict[str, Any] | None = None,
     ) -> None:
+        self.memory, shaped = memory, bool(memory and memory["architecture"] == "conv")
         height, width, self._channels = images["labeled"].shape[1:]
         self.mask, self.labels, self.shifts = _mask(task, height, width), labels, shifts
-        pairs = {name: (_region(part, self.mask), _region(part, ~self.mask)) for name, part in images.items()}
+        pairs = {
+            name: (_region(part, self.mask, shaped), _region(part, ~self.mask, shaped)) for name, part in images.items()
+        }
         x_unlabeled, y_unlabeled = pairs["unlabeled"]
         super().__init__(
             *pairs["labeled"],
@@ -70,59 +78,88 @@ def load_task(
     seed: int = 0,
     binarize: bool = False,
     data_dir: files.PathLike | None = None,
+    size: int | tuple[int, int] | None = None,
+    crop: bool | int | None = None,
+    architecture: str | None = None,
 ) -> ImageTask:
     """Make a quadrant task. Grey x and y are flat, in row-major order. Colour ones keep a rectangle's shape.
 
     Args:
         source: "mnist", "svhn", "celeba", a folder of images, or an image set of tensorflow-datasets.
         task: x is the bottom-left quadrant ("q1"), the left half ("q2"), all but the bottom-right quadrant ("q3")
-            or the top half ("td"). By default "td" for SVHN, CelebA and shifted tasks, and otherwise "q1".
+            or the top half ("td"). By default "td" for SVHN, CelebA, shifts and "conv", and otherwise "q1".
         n_labeled: How many training images stay paired; by default all. On MNIST every digit gets the same number.
         shift: On "td", move each image ("sensitive") or only its x ("invariant") sideways by up to 4 pixels.
         seed: Picks the paired images.
         binarize: Turn grey levels into 0 and 1, in the way that MNIST already is.
         data_dir: A folder with the data set's own files, in place of a download.
+        size: Resize every image to this side, or to (height, width).
+        crop: Before that, keep the largest centre of that shape if True, or the central square with this side.
+        architecture: With "conv", grey rectangles keep their shape too, and `for_data` gives them convolutions.
     """
-    shift = "none" if shift is None else shift
-    task = task or ("td" if shift != "none" or source in ("svhn", "celeba") else "q1")
-    for name, value, choices in (("task", task, TASKS), ("shift", shift, SHIFTS)):
-        if value not in choices:
-            raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    data_dir = None if data_dir is None else files.as_path(data_dir)
+    source = _folder_or_name(source, data_dir)
+    shift, architecture = "none" if shift is None else shift, architecture or "mlp"
+    task = task or ("td" if shift != "none" or source in ("svhn", "celeba") or architecture == "conv" else "q1")
+    memory: dict[str, Any] = {"task": task, "shift": shift, "architecture": architecture}
+    for name, choices in (("task", TASKS), ("shift", SHIFTS), ("architecture", ARCHITECTURES)):
+        if memory[name] not in choices:
+            raise ValueError(f"{name} must be one of {', '.join(choices)}, not {memory[name]!r}")
     if shift != "none" and task != "td":
         raise ValueError(f"only the task td can be shifted, not {task}")
-    generator = np.random.RandomState(checks.random_seed(seed))
-    found = read_images(source, None if data_dir is None else Path(data_dir))
-    images = image_sets.binarize(found.images) if binarize and source != "mnist" else found.images
-    if min(images["train"].shape[1:3]) < 2:
+    seed, sizing = checks.random_seed(seed), Sizing.of(size, crop)
+    if isinstance(source, Path):
+        found = folders.read_folder(source, sizing)
+        split = {name: " ".join(image_sets.digests(images)) for name, images in found.images.items()}
+    else:
+        found, split = sizing.apply_to_set(read_images(source, data_dir), source), None
+    if min(found.images["train"].shape[1:3]) < 2:
         raise ValueError(f"the images of {source} are too small to split")
-    columns: dict[str, Any] = {"images": images, "shifts": _shift(images, shift), "labels": found.labels}
+    memory |= dataclasses.asdict(sizing) | {"binarize": bool(binarize) or source == "mnist", "images": split}
+    memory |= {"source": str(source), "data_dir": data_dir and str(data_dir), "shape": found.images["train"].shape[1:]}
+    return make_task(found, memory, n_labeled, seed)
+
+
+def make_task(found: ImageSet, memory: dict[str, Any], n_labeled: int | None = None, seed: int = 0) -> ImageTask:
+    generator = np.random.RandomState(seed)
+    images = image_sets.binarize(found.images) if memory["binarize"] else found.images
+    columns: dict[str, Any] = {"images": images, "shifts": _shift(images, memory["shift"]), "labels": found.labels}
     total = len(images["train"])
     count = total if n_labeled is None else checks.integer("n_labeled", n_labeled, 2, total)
-    if count < total and source == "mnist":
+    if balanced := count < total and memory["source"] == "mnist" and not memory["images"]:
         order = _balanced_order(columns["labels"]["train"], count, generator)
     state = generator.get_state()
     for column in filter(None, columns.values()):
         train = column.pop("train")
-        if count < total and source == "mnist":
+        if balanced:
             train = train[order]
         elif count < total:
             # In place, since CelebA is too large to copy. The same state gives every column the same order.
             generator.set_state(state)
             generator.shuffle(train)
         column["labeled"], column["unlabeled"] = train[:count], train[count:]
-    return ImageTask(task=task, **columns)
+    return ImageTask(task=memory["task"], memory=memory, **columns)
 
 
-def read_images(source: files.PathLike, data_dir: Path | None) -> ImageSet:
+def _folder_or_name(source: files.PathLike, data_dir: Path | None) -> Path | str:
+    """A folder of the user's own images comes before the data set of that name."""
+    path = files.as_path(source)
+    if source not in ("mnist", "svhn", "celeba"):
+        return path if path.is_dir() else str(source)
+    if data_dir is None and folders.holds_images(path):
+        warnings.warn(f"Reading the folder {path.absolute()}, and not the data set {source}", stacklevel=3)
+        return path
+    return str(source)
+
+
+def read_images(source: str, data_dir: Path | None) -> ImageSet:
     if source == "mnist":
-        return mnist.load()
+        return mnist.load() if data_dir is None else mnist.read_archives(data_dir)
     if source in ("svhn", "celeba"):
         return (svhn if source == "svhn" else celeba).load(data_dir)
-    if Path(source).is_dir():
-        return image_sets.read_folder(Path(source))
     from bcde_tf.data import catalog
 
-    return catalog.load(str(source), data_dir)
+    return catalog.load(source, data_dir)
 
 
 def _mask(task: str, height: int, width: int) -> np.ndarray:
@@ -131,11 +168,11 @@ def _mask(task: str, height: int, width: int) -> np.ndarray:
     return {"q1": ~top & left, "q2": left, "q3": top | left, "td": top}[task]
 
 
-def _region(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The pixels under `mask`. A rectangle of colour pixels is a view."""
+def _region(images: np.ndarray, mask: np.ndarray, shaped: bool) -> np.ndarray:
+    """The pixels under `mask`. A rectangle is a view, if it is in colour or `shaped`."""
     rows, columns = np.nonzero(mask)
     box = np.s_[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
-    if images.shape[-1] > 1 and mask[box].all():
+    if (shaped or images.shape[-1] > 1) and mask[box].all():
         return images[:, *box]
     flat = images.reshape(len(images), mask.size, images.shape[-1])
     return np.compress(mask.ravel(), flat, axis=1).reshape(len(images), len(rows) * images.shape[-1])

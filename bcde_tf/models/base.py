@@ -1,8 +1,9 @@
 """What the conditional models and the joint one share: two spaces, networks by name, and a plain config."""
 
+import dataclasses
 import math
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from tf_keras.layers import Layer
 
 from bcde_tf import checks, files
+from bcde_tf.data.layout import Layout
 from bcde_tf.models import configs
 from bcde_tf.models.contract import Parts
 from bcde_tf.models.groups import Likelihoods, LikelihoodsLike, as_likelihoods
@@ -56,6 +58,8 @@ class LatentModel(Storable):
         x_encoder, y_encoder, x_decoder, y_decoder: `tf_keras` layers in place of the MLPs. Each is a template:
             a network that needs it gets a copy of its config, with new weights.
         whiten, whiten_x: How far the Gaussian columns of y and of x are decorrelated inside the model, from 0 to 1.
+        x_layout, y_layout: The fields of a `Layout`, which `for_data` takes from data frames.
+        notes: JSON text that is stored with the model, such as the image task that `for_data` saw.
         seed: Decides the starting weights.
     """
 
@@ -74,6 +78,9 @@ class LatentModel(Storable):
         y_decoder: Layer | None = None,
         whiten: float = 0.0,
         whiten_x: float = 0.0,
+        x_layout: Mapping[str, Any] | None = None,
+        y_layout: Mapping[str, Any] | None = None,
+        notes: str = "",
         seed: int = 0,
     ) -> None:
         check_precision()
@@ -92,13 +99,14 @@ class LatentModel(Storable):
                 bodies[role] = configs.to_config(role, body)
             elif body is not None:
                 raise ValueError(f"{role} must be a layer of tf_keras (tf.keras is Keras 3), not {type(body).__name__}")
-        x = Space(x_shape, as_likelihoods("x_likelihood", x_likelihood), "x", checks.real("whiten_x", whiten_x, 1))
-        y = Space(y_shape, as_likelihoods("y_likelihood", y_likelihood), "y", checks.real("whiten", whiten, 1))
-        self._start(NetworkFactory(x, y, hidden, latent, bodies, checks.random_seed(seed)))
+        whiten_x, whiten = checks.real("whiten_x", whiten_x, 1), checks.real("whiten", whiten, 1)
+        x = Space(x_shape, as_likelihoods("x_likelihood", x_likelihood), "x", whiten_x, Layout(**x_layout or {}))
+        y = Space(y_shape, as_likelihoods("y_likelihood", y_likelihood), "y", whiten, Layout(**y_layout or {}))
+        self._start(NetworkFactory(x, y, hidden, latent, bodies, checks.random_seed(seed)), notes)
 
-    def _start(self, factory: NetworkFactory) -> None:
+    def _start(self, factory: NetworkFactory, notes: str) -> None:
         super().__init__(name=type(self).__name__.lower())
-        self._x, self._y, self._factory = factory.x, factory.y, factory
+        self._x, self._y, self._factory, self.notes = factory.x, factory.y, factory, str(notes)
 
     def _add_networks(self, networks: dict[str, Network]) -> None:
         self._names = tuple(networks)
@@ -136,6 +144,9 @@ class LatentModel(Storable):
             "latent_size": self._factory.latent_size,
             "whiten": self._y.whiten,
             "whiten_x": self._x.whiten,
+            "x_layout": dataclasses.asdict(self._x.layout),
+            "y_layout": dataclasses.asdict(self._y.layout),
+            "notes": self.notes,
             "seed": self._factory.seed,
             **self._factory.bodies,
             **self._variant(),

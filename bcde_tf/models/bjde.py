@@ -49,7 +49,7 @@ class BJDE(LatentModel):
     def beside(cls, model: BCDE, *, unlabeled_y: bool, share: bool = False) -> Self:
         """The sibling of `model`, on the same spaces. With `share` it has the BCDE's networks, and not new ones."""
         joint = cls.__new__(cls)
-        joint._start(model._factory)
+        joint._start(model._factory, model.notes)
         joint._add_links(model.factored, unlabeled_y, model.parts.networks if share else {})
         return joint
 

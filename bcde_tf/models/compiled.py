@@ -4,8 +4,9 @@ Tracing and compiling a step takes longer than many runs of a small model, and T
 graph reads its variables through arguments, so another model can run it by passing its own.
 """
 
+import contextlib
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -20,6 +21,17 @@ class _Program(NamedTuple):
 
 _shared: dict[Hashable, _Program] = {}
 _tracing = threading.RLock()
+
+
+@contextlib.contextmanager
+def memory_errors() -> Iterator[None]:
+    """TensorFlow's own error is no `MemoryError`, and runs to pages."""
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError:
+        raise MemoryError(
+            "the device has too little memory: lower batch_size or hidden_size, or use smaller examples"
+        ) from None
 
 
 class Compiled:
@@ -51,7 +63,8 @@ class Compiled:
                 [self._variables[c].handle if isinstance(c, str) else c for c in captures],
             )
         graph, handles = self._programs[signature]
-        return graph.call_with_captures(arguments, {}, handles)
+        with memory_errors():
+            return graph.call_with_captures(arguments, {}, handles)
 
     def _trace(self, arguments: Any) -> _Program:
         function = tf.function(self._function, jit_compile=self._jit_compile, autograph=False)

@@ -2,6 +2,9 @@
 
 import abc
 import contextlib
+import dataclasses
+import functools
+import json
 import logging
 from collections.abc import Mapping
 from typing import Any, Self
@@ -12,9 +15,11 @@ from numpy.typing import ArrayLike
 
 from bcde_tf import checks
 from bcde_tf.data.container import SemiSupervisedData
-from bcde_tf.models import summaries
+from bcde_tf.data.tasks import ImageTask
+from bcde_tf.models import convolutional, summaries
 from bcde_tf.models.base import LatentModel, sampling_seed
-from bcde_tf.models.distributions import Noise, antithetic_noise, draw, no_noise, sample, stateless_noise, tfd
+from bcde_tf.models.compiled import Compiled
+from bcde_tf.models.distributions import Noise, antithetic_noise, centre, draw, no_noise, sample, stateless_noise, tfd
 from bcde_tf.models.groups import Groups, LikelihoodsLike, as_likelihoods
 from bcde_tf.models.importance import Estimator, ImportanceSampler
 from bcde_tf.models.ladder import Estimate
@@ -54,12 +59,18 @@ class ConditionalModel(LatentModel, abc.ABC):
             if likelihood is None:
                 likelihood = chosen[name] = choose_likelihood(arrays)
             options[name] = as_likelihoods(name, likelihood)
+            options.setdefault(f"{side}_layout", dataclasses.asdict(data.layouts[side]))
             for array_name, array in arrays.items():
                 Groups(name, options[name], arrays[side][0].size).check(array_name, array)
         standardize = checks.flag("standardize", standardize)
         if (options.get("whiten") or options.get("whiten_x")) and not standardize:
             raise ValueError("whitening needs standardize=True")
+        if isinstance(data, ImageTask) and data.memory:
+            options.setdefault("notes", json.dumps({"images_task": data.memory}))
+            if data.memory["architecture"] == "conv":
+                options = convolutional.bodies(data.x.shape[1:], data.y.shape[1:]) | options
         model = cls(data.x.shape[1:], data.y.shape[1:], **options)
+        data = data.suited(*model.parts.needs)
         for side, space in model.parts.spaces.items():
             space.adapt(data.training_rows(side), standardize)
         if chosen:
@@ -81,14 +92,20 @@ class ConditionalModel(LatentModel, abc.ABC):
         x, y = self._check_pairs(x, y)
         return self._sampler(self.parts, {"x": x, "y": y}, importance_samples, seed, jit_compile)
 
-    def sample(self, x: ArrayLike, n_samples: int = 1, *, seed: int | None = None) -> np.ndarray:
-        """Draws from p(y | x), (n_samples, n, ...). Without a seed, each call gives new ones."""
+    def sample(
+        self, x: ArrayLike, n_samples: int = 1, *, decoder_mean: bool = False, seed: int | None = None
+    ) -> np.ndarray:
+        """Draws from p(y | x), (n_samples, n, ...). Without a seed, each call gives new ones.
+
+        Args:
+            decoder_mean: Draw only z, and give the centre of p(y | z). In a picture, pixels drawn one by one are noise.
+        """
         rows, count = self._x.check("x", x), checks.integer("n_samples", n_samples)
         key = sampling_seed(seed, count, len(rows), self._y.size)
         result = self._y.empty(count * len(rows))
         for block, index in enumerate(self._blocks(len(result))):
-            p_y = self._forward(rows[index % len(rows)], stateless_noise(key, block))
-            result[index] = self._y.restore(sample(p_y, key, block))
+            p_y = self._forward(as_tensor_type(rows[index % len(rows)]), stateless_noise(key, block))
+            result[index] = self._y.restore(centre(p_y) if decoder_mean else sample(p_y, key, block))
         return result.reshape(count, len(rows), *self._y.shape)
 
     def mean(self, x: ArrayLike, n_samples: int = 256, *, seed: int = 0) -> np.ndarray:
@@ -96,7 +113,7 @@ class ConditionalModel(LatentModel, abc.ABC):
         rows, count = self._x.check("x", x), checks.integer("n_samples", n_samples, 1, 10_000)
         result, noise = self._y.empty(len(rows)), antithetic_noise(checks.random_seed(seed), count)
         for block, index in enumerate(self._blocks(len(rows), count)):
-            p_y, values = self._forward(rows[index], noise), None
+            p_y, values = self._forward(as_tensor_type(rows[index]), noise), None
             with contextlib.suppress(NotImplementedError):
                 values = p_y.mean()
             result[index] = self._y.restore(tf.reduce_mean(sample(p_y, seed, block) if values is None else values, 0))
@@ -104,14 +121,29 @@ class ConditionalModel(LatentModel, abc.ABC):
 
     def quantiles(self, x: ArrayLike, q: ArrayLike, n_samples: int = 1000, *, seed: int = 0) -> np.ndarray:
         """Quantiles of each value of y given x, (len(q), n, ...), from `n_samples` draws."""
-        return summaries.quantiles(self.sample, self._x.check("x", x), q, n_samples, seed, self._y.size)
+        return summaries.quantiles(self.draw, self._x.check("x", x), q, n_samples, seed, self._y.size)
+
+    def draw(self, rows: np.ndarray, count: int, *, seed: int) -> np.ndarray:
+        """`sample` for checked rows, and compiled: that takes seconds at first, and then a fraction of the time."""
+        result, parts = self._y.empty(count * len(rows)), self.parts
+        xla, size = parts.suits_xla, int(np.clip(2**18 // (self._x.size + self._y.size), 8, 4096))
+        key = parts.architecture and ("draw", parts.architecture)
+        program = Compiled(functools.partial(self._draw, xla), parts.weights(), key, xla)
+        for block, start in enumerate(range(0, len(result), size)):
+            values = program(as_tensor_type(rows[np.arange(start, start + size) % len(rows)]), np.array([seed, block]))
+            result[start : start + size] = self._y.restore(values)[: len(result) - start]
+        return result.reshape(count, len(rows), *self._y.shape)
+
+    def _draw(self, xla: bool, x: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        p_y = self._forward(x, stateless_noise(key[0], key[1], xla=xla))
+        return p_y.sample(seed=tf.cast(key, tf.int32))
 
     def predict(self, x: ArrayLike) -> np.ndarray:
         """The mode of each layer in turn, down to y (Appendix C), (n, ...)."""
         rows = self._x.check("x", x)
         result = self._y.empty(len(rows))
         for index in self._blocks(len(rows)):
-            result[index] = self._y.restore(self._forward(rows[index], no_noise).mode())
+            result[index] = self._y.restore(self._forward(as_tensor_type(rows[index]), no_noise).mode())
         return result
 
     def reconstruct(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
@@ -153,8 +185,8 @@ class ConditionalModel(LatentModel, abc.ABC):
     def _reconstruct(self, x: Observed, y: Observed) -> tfd.Distribution:
         """The distribution of y at the mode of q(z | x, y)."""
 
-    def _forward(self, x: np.ndarray, noise: Noise) -> tfd.Distribution:
-        observed = self._x.observe(as_tensor_type(x))
+    def _forward(self, x: tf.Tensor, noise: Noise) -> tfd.Distribution:
+        observed = self._x.observe(x)
         return self._generate(observed, draw(self._prior(observed), noise, "z"), noise)
 
     def _add_links(self, *names: str) -> None:

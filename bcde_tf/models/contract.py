@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Hashable, Mapping
 from typing import Any, Protocol
 
+import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from bcde_tf.data.layout import Layout
 from bcde_tf.models.distributions import Noise
 from bcde_tf.models.ladder import Estimate
 from bcde_tf.models.layers import MLP
@@ -31,6 +33,12 @@ class Parts:
     @property
     def spaces(self) -> dict[str, Space]:
         return {"x": self.x, "y": self.y}
+
+    @property
+    def needs(self) -> tuple[dict[str, Layout], dict[str, np.ndarray]]:
+        """What `SemiSupervisedData.suited` takes: each side's layout, and the columns that a wild value would ruin."""
+        spaces = self.spaces.items()
+        return {side: space.layout for side, space in spaces}, {side: space.gaussian for side, space in spaces}
 
     def observe(self, batch: Mapping[str, ArrayLike]) -> dict[str, Observed]:
         """A batch holds rows in the user's units under any of x and y (pairs), x_unlabeled and y_unlabeled."""

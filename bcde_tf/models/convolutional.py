@@ -1,6 +1,7 @@
 """Batch-normalised convolutional bodies, made of stock Keras layers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import tf_keras
 from tf_keras import layers
@@ -17,14 +18,26 @@ def conv_encoder(filters: Sequence[int] = (32, 64, 128, 256)) -> tf_keras.Sequen
 def conv_decoder(shape: Sequence[int], filters: Sequence[int] = (256, 128, 64, 32)) -> tf_keras.Sequential:
     """A decoder to images of `shape`: a dense layer, then transposed convolutions that double the height and width."""
     factor = 2 ** len(filters)
-    if len(shape) != 3 or shape[0] % factor or shape[1] % factor:
-        raise ValueError(f"shape must be (height, width, channels) with sides that {factor} divides, not {shape}")
-    height, width = shape[0] // factor, shape[1] // factor
+    if len(shape) != 3:
+        raise ValueError(f"shape must be (height, width, channels), not {shape}")
+    height, width = (-(-side // factor) for side in shape[:2])
     stack = _normalized(layers.Dense(height * width * filters[0], use_bias=False))
     stack.append(layers.Reshape((height, width, filters[0])))
     for count in (*filters[1:], filters[-1]):
         stack += _normalized(layers.Conv2DTranspose(count, 4, 2, "same", use_bias=False))
+    if shape[0] % factor or shape[1] % factor:
+        stack.append(layers.Cropping2D([(0, -side % factor) for side in shape[:2]]))
     return tf_keras.Sequential(stack)
+
+
+def bodies(x_shape: Sequence[int], y_shape: Sequence[int]) -> dict[str, Any]:
+    """Options of a model with small CNNs for whichever of x and y is a rectangle of pixels."""
+    options = {}
+    for side, shape in (("x", x_shape), ("y", y_shape)):
+        if len(shape) == 3:
+            filters = [min(16 * 2**i, 128) for i in range(max(1, min(shape[:2]).bit_length() - 2))]
+            options |= {f"{side}_encoder": conv_encoder(filters), f"{side}_decoder": conv_decoder(shape, filters[::-1])}
+    return options
 
 
 def _normalized(layer: layers.Layer) -> list[layers.Layer]:

@@ -39,7 +39,7 @@ class CVAE(ConditionalModel):
         return self.xy_to_z(tf.concat([x.input, y.input], -1), training=training)
 
     def _decode(self, x: Observed, z: tf.Tensor, training: bool) -> tfd.Distribution:
-        repeated = tf.broadcast_to(x.input, [*z.shape[:-1], self._x.size])
+        repeated = tf.broadcast_to(x.input, [*z.shape[:-1], x.input.shape[-1]])
         return self.xz_to_y(tf.concat([repeated, z], -1), training=training)
 
     def _bound(self, x: Observed, y: Observed, p: tfd.Normal, q: tfd.Normal, z: tf.Tensor, training: bool) -> Estimate:

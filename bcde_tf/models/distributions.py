@@ -1,6 +1,5 @@
 """Distributions, and the noise that reparameterised draws from them use."""
 
-import functools
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -54,6 +53,14 @@ def sample(distribution: tfd.Distribution, seed: int, block: int) -> tf.Tensor:
     return distribution.sample(seed=np.array([seed, block], np.uint32).view(np.int32))
 
 
+def centre(distribution: tfd.Distribution) -> tf.Tensor:
+    """The mean, or the mode where the mean has no closed form."""
+    try:
+        return distribution.mean()
+    except NotImplementedError:
+        return distribution.mode()
+
+
 def merge(a: tfd.Normal, b: tfd.Normal) -> tfd.Normal:
     """Normalised product of two Gaussians: precisions add (Eq. 14)."""
     precision_a, precision_b = 1 / tf.square(a.scale), 1 / tf.square(b.scale)
@@ -98,49 +105,6 @@ class SideBySide(tfd.Distribution):
         return self._join([part.mode() for part in self._parts])
 
 
-class ScalarMixture(tfd.Distribution):
-    """A mixture for each value. TFP's puts the components on a short last axis, which XLA does not vectorise."""
-
-    def __init__(self, parts: Sequence[tfd.Distribution], logits: Sequence[tf.Tensor]) -> None:
-        self._parts, total = tuple(parts), _log_sum_exp(logits)
-        self._log_weights = tuple(logit - total for logit in logits)
-        super().__init__(tf.float32, tfd.NOT_REPARAMETERIZED, False, True, parameters={}, name="ScalarMixture")
-
-    def _batch_shape(self) -> tf.TensorShape:
-        return self._log_weights[0].shape
-
-    def _event_shape(self) -> tf.TensorShape:
-        return tf.TensorShape([])
-
-    def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
-        return _log_sum_exp([w + part.log_prob(value) for w, part in zip(self._log_weights, self._parts, strict=True)])
-
-    def _sample_n(self, n: int, seed: tf.Tensor | None = None) -> tf.Tensor:
-        first, *seeds = tfp.random.split_seed(seed, 1 + len(self._parts))
-        scores = tfd.Gumbel(tf.stack(self._log_weights), 1.0).sample(n, seed=first)
-        draws = [part.sample(n, seed=own) for part, own in zip(self._parts, seeds, strict=True)]
-        return _best(draws, tf.unstack(scores, axis=1))
-
-    def _mean(self) -> tf.Tensor:
-        return tf.add_n([tf.exp(w) * part.mean() for w, part in zip(self._log_weights, self._parts, strict=True)])
-
-    def _mode(self) -> tf.Tensor:
-        """That of the heaviest component."""
-        return _best([part.mode() for part in self._parts], self._log_weights)
-
-
-def _log_sum_exp(terms: Sequence[tf.Tensor]) -> tf.Tensor:
-    top = tf.stop_gradient(functools.reduce(tf.maximum, terms))
-    return top + tf.math.log(tf.add_n([tf.exp(term - top) for term in terms]))
-
-
-def _best(values: Sequence[tf.Tensor], scores: Sequence[tf.Tensor]) -> tf.Tensor:
-    best, top = values[0], scores[0]
-    for value, score in zip(values[1:], scores[1:], strict=True):
-        best, top = tf.where(score > top, value, best), tf.maximum(score, top)
-    return best
-
-
 class BoundedBernoulli(tfd.Bernoulli):
     """A Bernoulli whose logits are far from overflow, so one exponential gives the log-probability."""
 
@@ -170,11 +134,9 @@ class PixelLogistic(tfd.Distribution):
         return tf.TensorShape([])
 
     def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
-        # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), and no factor of that cancels.
         width = 1 / self.scale
-        below_upper = tf.math.log_sigmoid(width * (value - self.loc + 0.5))
-        above_lower = tf.math.log_sigmoid(-width * (value - self.loc - 0.5))
-        inside = below_upper + above_lower + tf.math.log(-tf.math.expm1(-width))
+        edges = width * (value - self.loc - 0.5), width * (value - self.loc + 0.5)
+        below_upper, inside, above_lower = logistic_cell(*edges, width)
         return tf.where(value <= 0, below_upper, tf.where(value >= 255, above_lower, inside))
 
     def _sample_n(self, n: int, seed: tf.Tensor | None = None) -> tf.Tensor:
@@ -183,6 +145,13 @@ class PixelLogistic(tfd.Distribution):
     def _mode(self) -> tf.Tensor:
         """The peak of the logistic. A wide one piles more on 0 or 255, which would make a useless prediction."""
         return _nearest_pixel(self.loc + tf.zeros_like(self.scale))
+
+
+def logistic_cell(a: tf.Tensor, b: tf.Tensor, width: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """ln of a standard logistic's mass below b, from a to b = a + width, and above a."""
+    # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), and no factor of that cancels.
+    below, above = tf.math.log_sigmoid(b), tf.math.log_sigmoid(-a)
+    return below, below + above + tf.math.log(-tf.math.expm1(-width)), above
 
 
 def _nearest_pixel(value: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +11,8 @@ import tensorflow as tf
 import tf_keras
 
 from bcde_tf import checks
-from bcde_tf.models.distributions import BoundedBernoulli, PixelLogistic, ScalarMixture, tfd
+from bcde_tf.data.screening import moments
+from bcde_tf.models.distributions import BoundedBernoulli, PixelLogistic, tfd
 
 MIN_VARIANCE = 1e-5
 MAX_LOGIT = math.log((1 - 1e-5) / 1e-5)
@@ -70,7 +71,7 @@ class Bernoulli(Likelihood):
         checks.require(name, array, lambda values: (values == 0) | (values == 1), rule)
 
     def starting_biases(self, arrays: Sequence[np.ndarray], shift: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
-        mean = np.clip(_moments(arrays)[0], 1e-3, 1 - 1e-3)
+        mean = np.clip(moments(arrays)[0], 1e-3, 1 - 1e-3)
         return [np.log(mean / (1 - mean))]
 
 
@@ -113,34 +114,10 @@ class Gaussian(Likelihood):
         if self.value_range is not None:
             low, high = self.value_range
             return (high + low) / 2, (high - low) / 2
-        return _moments(arrays) if standardize else (0.0, 1.0)
+        return moments(arrays) if standardize else (0.0, 1.0)
 
     def starting_biases(self, arrays: Sequence[np.ndarray], shift: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
-        return [(_moments(arrays)[0] - shift) / np.where(scale > 0, scale, 1)]
-
-
-@register
-@dataclasses.dataclass(frozen=True)
-class GaussianMixture(Likelihood):
-    """Real values that may be skewed or have several modes even given z. The paper has no such likelihood."""
-
-    components: int = 3
-    continuous: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "components", checks.integer("components", self.components, 2, 32))
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return tuple(f"{name}{i}" for name in ("mean", "variance", "logit") for i in range(self.components))
-
-    def distribution(self, outputs: Sequence[tf.Tensor], shift: tf.Tensor, scale: tf.Tensor) -> tfd.Distribution:
-        k = self.components
-        parts = [Gaussian().distribution([outputs[i], outputs[k + i]], shift, scale) for i in range(k)]
-        return ScalarMixture(parts, outputs[2 * k :])
-
-    def scaling(self, arrays: Sequence[np.ndarray], standardize: bool) -> tuple[np.ndarray | float, np.ndarray | float]:
-        return Gaussian().scaling(arrays, standardize)
+        return [(moments(arrays)[0] - shift) / np.where(scale > 0, scale, 1)]
 
 
 @register
@@ -166,11 +143,11 @@ class DiscretizedLogistic(Likelihood):
         if not standardize:
             return 127.5, 127.5
         # One scale for all columns: scaled by itself, a pixel that is nearly always black would become huge.
-        mean, deviation = _moments(arrays)
+        mean, deviation = moments(arrays)
         return mean, max(1.0, float(np.sqrt(np.mean(deviation**2))))
 
     def starting_biases(self, arrays: Sequence[np.ndarray], shift: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
-        mean, deviation = _moments(arrays)
+        mean, deviation = moments(arrays)
         logistic_scale = np.maximum(deviation, 0.5) * math.sqrt(3) / math.pi
         return [(mean - shift) / scale, np.log(logistic_scale / (scale / 4))]
 
@@ -197,16 +174,3 @@ def choose_likelihood(arrays: Mapping[str, np.ndarray]) -> str:
             continue
         return choice
     return "gaussian"
-
-
-def _moments(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and standard deviation, which is exactly 0 for a constant column."""
-    origin = arrays[0][0].astype(np.float64).ravel()
-    count = sum(map(len, arrays))
-
-    def offsets() -> Iterator[np.ndarray]:
-        return (block - origin for array in arrays for _, block in checks.blocks(array))
-
-    mean = sum(block.sum(0) for block in offsets()) / count
-    variance = sum(np.square(block - mean).sum(0) for block in offsets()) / count
-    return origin + mean, np.sqrt(variance)

@@ -12,6 +12,7 @@ import tf_keras
 from tf_keras.layers import Layer
 from tf_keras.src import backend
 
+from bcde_tf.models.compiled import memory_errors
 from bcde_tf.models.distributions import tfd
 from bcde_tf.models.layers import MLP, GaussianHead, ObservationHead, Towers
 from bcde_tf.models.space import Space
@@ -82,8 +83,8 @@ class NetworkFactory:
         source, target = name.split("_to_")
         sources = list(source) if source in ("xy", "xz") else [source]
         spaces = {"x": self.x, "y": self.y}
-        shapes = [spaces[part].shape if part in spaces else (self.latent_size,) for part in sources]
-        with _initializer_seed(f"{self.seed}/{owner}/{name}"):
+        shapes = [spaces[part].encoder_shape if part in spaces else (self.latent_size,) for part in sources]
+        with _initializer_seed(f"{self.seed}/{owner}/{name}"), memory_errors():
             encoders = [self._copy(f"{part}_encoder") for part in sources]
             body = self._copy(f"{target}_decoder") or MLP(self.hidden_size)
             if any(encoders):

@@ -10,6 +10,7 @@ import tf_keras
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
+from bcde_tf.data.layout import ARRAY, Layout
 from bcde_tf.models import whitening
 from bcde_tf.models.distributions import SideBySide, tfd
 from bcde_tf.models.groups import Groups, Likelihoods
@@ -17,10 +18,11 @@ from bcde_tf.models.likelihoods import Likelihood
 
 
 class Observed(NamedTuple):
-    """A batch of x or y, (n, size), as encoders read it and as the likelihood scores it."""
+    """A batch of x or y, as encoders read it and as the likelihood scores it, and where it is not blank."""
 
     input: tf.Tensor
     target: tf.Tensor
+    present: tf.Tensor | None = None
 
 
 class Space(tf_keras.layers.Layer):
@@ -29,17 +31,21 @@ class Space(tf_keras.layers.Layer):
     Args:
         likelihood: One for all columns, or one for each.
         whiten: How far the Gaussian columns are decorrelated after scaling, from 0 to 1.
+        layout: What a table says of the columns.
     """
 
-    def __init__(self, shape: checks.Shape, likelihood: Likelihoods, name: str, whiten: float = 0.0) -> None:
+    def __init__(
+        self, shape: checks.Shape, likelihood: Likelihoods, name: str, whiten: float = 0.0, layout: Layout = ARRAY
+    ) -> None:
         super().__init__(name=name)
-        self.shape, self.size, self.whiten = shape, math.prod(shape), whiten
+        self.shape, self.size, self.whiten, self.layout = shape, math.prod(shape), whiten, layout
+        self.encoder_shape = (self.size + len(layout.marked),) if layout.marked else shape
         self._groups = Groups(f"{name}_likelihood", likelihood, self.size)
         # float64, since a column's spread can be smaller than float32 resolves at its mean.
         self.shift = self.add_weight("shift", [self.size], tf.float64, "zeros", trainable=False)
         self.scale = self.add_weight("scale", [self.size], tf.float64, "ones", trainable=False)
         if whiten:
-            whitening.check(name, self._groups.mask(whitening.applies_to))
+            whitening.check(name, self.gaussian)
             self.whitening = self.add_weight("whitening", [self.size] * 2, initializer="identity", trainable=False)
             self.log_jacobian = self.add_weight("log_jacobian", [], initializer="zeros", trainable=False)
         self.adapt([], standardize=False)
@@ -54,6 +60,17 @@ class Space(tf_keras.layers.Layer):
         return self._groups.mask(lambda likelihood: likelihood.continuous)
 
     @property
+    def gaussian(self) -> np.ndarray:
+        """For each column, whether it has a Gaussian whose scale is learnt from the data."""
+        return self._groups.mask(whitening.applies_to)
+
+    @property
+    def mixed(self) -> np.ndarray:
+        """For each column, whether whitening mixes it with others. A blank there cannot be left out."""
+        matrix = self.whitening.numpy() if self.whiten else np.eye(1)
+        return np.zeros(self.size, bool) | (abs(matrix - np.eye(len(matrix))) > 1e-6).any(0)
+
+    @property
     def outputs(self) -> dict[str, int]:
         """The name and size of each output that a decoder must give."""
         return {
@@ -65,7 +82,7 @@ class Space(tf_keras.layers.Layer):
     @property
     def architecture(self) -> Hashable:
         groups = [(type(group.likelihood), repr(group.likelihood), group.columns.tobytes()) for group in self._groups]
-        return self.shape, bool(self.whiten), *groups
+        return self.shape, bool(self.whiten), self.layout.marked, *groups
 
     def named_weights(self) -> dict[str, tf.Variable]:
         names = ["shift", "scale", *(["whitening", "log_jacobian"] if self.whiten else [])]
@@ -79,7 +96,8 @@ class Space(tf_keras.layers.Layer):
         self.shift.assign(shift)
         self.scale.assign(scale)
         if self.whiten and arrays:
-            columns = self._groups.mask(whitening.applies_to) & (scale > 0)
+            columns = self.gaussian & (scale > 0)
+            columns[list(self.layout.marked or ())] = False
             matrix, log_jacobian = whitening.fit(arrays, shift, scale, columns, self.whiten)
             self.whitening.assign(matrix)
             self.log_jacobian.assign(log_jacobian)
@@ -94,7 +112,7 @@ class Space(tf_keras.layers.Layer):
         return biases
 
     def check(self, name: str, values: ArrayLike) -> np.ndarray:
-        array = checks.as_rows(name, values, self.shape)
+        array = checks.as_rows(name, self.layout.arrange(name, values), self.shape, self.layout.marked is not None)
         self._groups.check(name, array)
         return array
 
@@ -102,12 +120,17 @@ class Space(tf_keras.layers.Layer):
         continuous = self.continuous
         values = tf.cast(tf.reshape(values, [-1, self.size]), tf.float64 if continuous.any() else tf.float32)
         shift, factor = (tf.cast(v, values.dtype) for v in (self.shift, tf.math.reciprocal_no_nan(self.scale)))
-        scaled = tf.cast((values - shift) * factor, tf.float32)
+        present = None if self.layout.marked is None else ~tf.math.is_nan(values)
+        if present is not None:
+            values = tf.where(present, values, shift)
+        scaled = target = tf.cast((values - shift) * factor, tf.float32)
         if self.whiten:
-            scaled = scaled @ self.whitening
-        if continuous.all() or not continuous.any():
-            return Observed(scaled, scaled if continuous.all() else values)
-        return Observed(scaled, tf.where(continuous, scaled, tf.cast(values, tf.float32)))
+            scaled = target = scaled @ self.whitening
+        if not continuous.all():
+            target = tf.where(continuous, scaled, tf.cast(values, tf.float32)) if continuous.any() else values
+        if self.layout.marked:
+            scaled = tf.concat([scaled, tf.cast(~tf.gather(present, self.layout.marked, axis=1), tf.float32)], 1)
+        return Observed(scaled, target, present)
 
     def distribution(self, outputs: Sequence[tf.Tensor]) -> tfd.Distribution:
         shift, scale = tf.cast(self.shift, tf.float32), tf.cast(self.scale, tf.float32)
@@ -121,18 +144,21 @@ class Space(tf_keras.layers.Layer):
 
     def log_prob(self, distribution: tfd.Distribution, observed: Observed) -> tf.Tensor:
         """The log-likelihood of each row in the user's units, so with the Jacobian of the scaling."""
-        log_prob, continuous = distribution.log_prob(observed.target), self.continuous
-        if not continuous.any():
-            return log_prob
-        log_scale = tf.math.xlogy(tf.sign(self.scale) * continuous, self.scale)
-        log_prob -= tf.cast(tf.reduce_sum(log_scale), tf.float32)
+        if observed.present is None and not self.continuous.any():
+            return distribution.log_prob(observed.target)
+        log_scale = tf.math.xlogy(tf.sign(self.scale) * self.continuous, self.scale)
+        if observed.present is None:
+            log_prob = distribution.log_prob(observed.target) - tf.cast(tf.reduce_sum(log_scale), tf.float32)
+        else:
+            each = distribution.distribution.log_prob(observed.target) - tf.cast(log_scale, tf.float32)
+            log_prob = tf.reduce_sum(tf.where(observed.present, each, 0), -1)
         return log_prob + self.log_jacobian if self.whiten else log_prob
 
     def restore(self, targets: tf.Tensor) -> np.ndarray:
         """Values of the likelihood, (n, size), in the user's units and shape."""
         values = np.asarray(targets)
         if self.whiten:
-            values = np.linalg.solve(self.whitening.numpy().astype(np.float64), values.T).T
+            values = values @ np.linalg.inv(self.whitening.numpy().astype(np.float64))
         if self.continuous.any():
             values = np.where(self.continuous, self.shift.numpy() + self.scale.numpy() * values, values)
         return np.reshape(values, (len(values), *self.shape))

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bcde_tf import checks
-from bcde_tf.models.likelihoods import Gaussian, GaussianMixture, Likelihood
+from bcde_tf.models.likelihoods import Gaussian, Likelihood
+from bcde_tf.models.mixtures import GaussianMixture
 
 MAX_COLUMNS = 4096
 MIN_EIGENVALUE = 1e-4

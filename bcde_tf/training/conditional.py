@@ -10,7 +10,7 @@ from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.training.batches import Pool
 from bcde_tf.training.objective import Objective, by_model
 from bcde_tf.training.step import Phase
-from bcde_tf.training.trainer import Trainer, check_arguments
+from bcde_tf.training.trainer import Trainer, suited_data
 
 
 class ConditionalTrainer(Trainer):
@@ -32,7 +32,7 @@ class ConditionalTrainer(Trainer):
         pretrain_steps_per_epoch: int | None = None,
         **options: Any,
     ) -> None:
-        check_arguments(model, data)
+        data = suited_data(model, data)
         super().__init__(model, data, rows=len(data.x), **options)
         if checks.integer("pretrain_epochs", pretrain_epochs, 0):
             self.phases.append(self._pretraining(int(pretrain_epochs), pretrain_steps_per_epoch))

@@ -24,7 +24,7 @@ from bcde_tf.training import tie
 from bcde_tf.training.batches import Pool
 from bcde_tf.training.objective import Objective, by_model
 from bcde_tf.training.step import Phase
-from bcde_tf.training.trainer import Trainer, check_arguments
+from bcde_tf.training.trainer import Trainer, suited_data
 
 
 class HybridLoss:
@@ -52,7 +52,7 @@ class HybridLoss:
         alpha: float = 0.5,
         pair_weight: float = 1.0,
     ) -> None:
-        check_arguments(model, data)
+        self.data = data = suited_data(model, data)
         if not isinstance(model, BCDE):
             raise ValueError(f"hybrid training needs a BCDE; train a {type(model).__name__} with ConditionalTrainer")
         strength, alpha = tie.check_strength(tie_strength), checks.real("alpha", alpha, 1)
@@ -141,7 +141,7 @@ class HybridTrainer(Trainer):
         **options: Any,
     ) -> None:
         loss = HybridLoss(model, data, tie_strength=tie_strength, alpha=alpha, pair_weight=pair_weight)
-        super().__init__(model, data, rows=loss.rows, **options)
+        super().__init__(model, loss.data, rows=loss.rows, **options)
         self.joint, self.tie_map, self._options, settings = loss.joint, loss.tie_map, loss.options, self.settings
         shared_start = self._preset.shared_start if shared_start is None else shared_start
         self._shared_start = checks.flag("shared_start", shared_start)

@@ -143,15 +143,17 @@ class Trainer(abc.ABC):
         return -float(np.mean(log_probs, dtype=np.float64))
 
 
-def check_arguments(model: object, data: object) -> None:
-    """Refuse a model and data that do not go together."""
+def suited_data(model: object, data: object) -> SemiSupervisedData:
+    """The data as the model trains on it. Refuses a model and data that do not go together."""
     if not isinstance(model, ConditionalModel) or not isinstance(data, SemiSupervisedData):
         found = f"{type(model).__name__} and {type(data).__name__}"
         raise ValueError(f"a trainer takes a model, such as a BCDE, and a SemiSupervisedData, not {found}")
     check_one_replica(model)
+    data = data.suited(*model.parts.needs)
     for side, space in model.parts.spaces.items():
         for name, array in data.as_given(side).items():
             space.check(name, array)
+    return data
 
 
 def check_one_replica(model: ConditionalModel) -> None:

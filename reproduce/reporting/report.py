@@ -11,6 +11,8 @@ from pathlib import Path
 
 from bcde_tf import files
 from bcde_tf.cli.errors import run_command
+from reproduce.comparison import page as comparison
+from reproduce.comparison import scores
 from reproduce.measuring import benchmark, tune
 from reproduce.paper.cells import FIGURES, LABELS, TABLES
 from reproduce.paper.recipes import RECIPES
@@ -36,7 +38,12 @@ def publish(runs: Path, results: Path) -> None:
         for name, cells in FIGURES.items():
             if (picture := source.folder / f"{name}.png").exists() and all(map(published.replicates, cells)):
                 shutil.copy(picture, published.folder)
-    print(f"Published {copied} new records from {runs}.")
+    present = {score.key for score in scores.read(results / scores.FILE)}
+    if new := [score for score in scores.read(runs / scores.FILE) if score.key not in present]:
+        every = sorted([*scores.read(results / scores.FILE), *new], key=lambda score: score.key)
+        files.write_text(results / scores.FILE, "".join(score.line() for score in every))
+        comparison.plot(every, results / "compare.png")
+    print(f"Published {copied + len(new)} new records from {runs}.")
 
 
 def report(checkout: Path) -> None:
@@ -52,7 +59,9 @@ def report(checkout: Path) -> None:
                 stale.unlink()
             if tables.records_of(table, shelf):
                 tables.write(name, shelf)
-    _fill(checkout / "README.md", headline=_headline(shelves))
+    compared = scores.read(results / scores.FILE)
+    _fill(checkout / "README.md", headline=_headline(shelves), compare=comparison.losses(compared, comparison.MAIN))
+    _fill(results / "compare.md", compare=comparison.as_markdown(compared))
     _fill(
         results / "README.md",
         tables="\n".join(_sections(shelves)),

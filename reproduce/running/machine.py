@@ -26,18 +26,22 @@ def provenance() -> dict[str, Any]:
     if gpus := tf.config.list_physical_devices("GPU"):
         device = f"GPU {tf.config.experimental.get_device_details(gpus[0]).get('device_name', '')}"
     else:
-        cpuinfo = Path("/proc/cpuinfo")
-        named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
-        device = f"CPU {named[1] if named else platform.processor()}"
+        device = processor()
     return {
-        "commit": _commit(),
+        "commit": commit(),
         "versions": {"python": platform.python_version(), **{n: importlib.metadata.version(n) for n in LIBRARIES}},
         "device": device.strip(),
         "threads": int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or cores(),
     }
 
 
-def _commit() -> str:
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    return f"CPU {named[1] if named else platform.processor()}".strip()
+
+
+def commit() -> str:
     if not (CHECKOUT / ".git").exists():
         return "unknown"
     command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]

@@ -20,7 +20,9 @@ CURVE_NAMES = {"val_loss": "validation", "val_loss_1": "validation_1", "test_los
 
 
 def load_data(settings: RunSettings, seed: int, data_dir: Path | None) -> ImageTask:
-    data = load_task(**settings["data"], seed=seed, data_dir=data_dir)
+    data = load_task(
+        **settings["data"], seed=seed, data_dir=None if settings["data"]["source"] == "mnist" else data_dir
+    )
     assert data.test is not None
     rows = slice(settings["test"]["rows"])
     data.validation, data.test = ((x[rows], y[rows]) for x, y in (data.validation, data.test))

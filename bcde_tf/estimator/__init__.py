@@ -1,0 +1,1 @@
+"""`DensityEstimator`: a search over BCDEs, their mixture, and the linear baseline that it must beat."""

@@ -1,0 +1,126 @@
+"""What the search tries, and how long, from the sizes of the data alone. Its constants come from tuning rows."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bcde_tf.data.problem import Problem
+from bcde_tf.models import whitening
+from bcde_tf.models.groups import Groups, Likelihoods, as_likelihoods
+from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Gaussian
+from bcde_tf.models.mixtures import GaussianMixture, WholeNumbers
+
+# The first is none, but keeps the architecture, and so the compiled step, of the others.
+WHITENINGS = (1e-9, 0.25, 0.5, 0.75, 0.95)
+WEIGHT_STEP = 3.0
+MAX_MIXED_TARGETS = 16
+VALIDATIONS = 10
+
+
+class Candidate(NamedTuple):
+    """What differs between members.
+
+    Attributes:
+        weight: Steps of `WEIGHT_STEP` from the first guess at the pairs' weight.
+        whitening: A place in `WHITENINGS`.
+        residual: Whether the BCDE models what a linear regression leaves.
+        unpaired: Whether it sees the unpaired rows.
+    """
+
+    weight: int = 0
+    whitening: int = 0
+    residual: bool = False
+    unpaired: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """The options that all members share, and the rounds of two members each.
+
+    Attributes:
+        model, training: Options of `BCDE.for_data` and of `HybridTrainer`.
+        first_weight: The first guess at `pair_weight`. None without unpaired rows, where it has no effect.
+        whitens: Whether y has several columns that whitening applies to.
+    """
+
+    model: dict[str, Any]
+    training: dict[str, Any]
+    rounds: int
+    first_weight: float | None
+    whitens: bool
+
+    @classmethod
+    def make(cls, problem: Problem, effort: float, x_likelihood: Any, y_likelihood: Any) -> Self:
+        data, model, whitens = problem.data, dict[str, Any](factored=True), {}
+        for side, coding, given in (("x", problem.x, x_likelihood), ("y", problem.y, y_likelihood)):
+            name, size = f"{side}_likelihood", len(coding.supports)
+            model[name] = _likelihoods(side, coding.supports) if given is None else as_likelihoods(name, given)
+            blank = np.any([np.isnan(rows).any(0) for rows in data.training_rows(side)], 0)
+            model[f"{side}_layout"] = {"marked": np.flatnonzero(blank).tolist() if coding.has_blanks else None}
+            eligible = Groups(name, model[name], size).mask(whitening.applies_to) & ~blank
+            whitens[side] = eligible.sum() > 1 and size <= whitening.MAX_COLUMNS
+
+        pairs, unpaired = len(data.x), max(len(data.x_unlabeled), len(data.y_unlabeled))
+        columns = problem.x.columns_count + problem.y.columns_count
+        large = max(pairs / 4000, (data.x.shape[1] + data.y.shape[1]) / 400)
+        width = 64 * (1 + (large > 1) + 2 * (large > 1 and pairs > 2000 and data.y.shape[1] > 200))
+        model |= {"hidden_size": width, "latent_size": width // 4, "whiten_x": 0.6 * whitens["x"]}
+        steps = math.sqrt(effort) * np.clip(2000 * (pairs / 240) ** 0.3, 1500, 10_000)
+        training = {
+            "preset": "automatic",
+            "tie_strength": math.inf,
+            "epochs": VALIDATIONS,
+            "steps_per_epoch": math.ceil(steps / VALIDATIONS),
+            "validate_every": 1,
+            "validation_samples": int(np.clip(20_000 // len(data.validation[0]), 10, 50)),
+            "batch_size": min(pairs, 128 if pairs > 4000 else 64),
+            "learning_rate": 0.01 * math.sqrt(64 / width),
+            "warmup_steps": int(steps / 20),
+            "kl_warmup_fraction": 0.4,
+            "weight_decay": float(np.clip(80 / pairs, 0.02, 0.5)),
+            "frozen_norm_fraction": 1.0,
+        }
+        # The more pairs there are for each column, the more they may weigh against the unpaired rows.
+        weight = max(1, 0.25 * math.sqrt(pairs / columns) * unpaired / pairs) if unpaired else None
+        rounds = max(2, round(math.sqrt(effort) * (4 if width == 64 else 3)))
+        return cls(model, training, rounds, weight, bool(whitens["y"]))
+
+    @property
+    def steps(self) -> int:
+        """Those of one member."""
+        return self.training["epochs"] * self.training["steps_per_epoch"]
+
+    def first(self) -> list[Candidate]:
+        return [Candidate(), Candidate(whitening=2) if self.whitens else Candidate(weight=1)]
+
+    def neighbours(self, best: Candidate) -> Iterator[Candidate]:
+        for change in (1, -1):
+            if self.whitens and 0 <= best.whitening + change < len(WHITENINGS):
+                yield best._replace(whitening=best.whitening + change)
+            yield best._replace(weight=best.weight + change)
+
+    def options(self, candidate: Candidate) -> dict[str, float]:
+        """Without unpaired rows to hold the pairs in check, the weight decay is what the search varies."""
+        factor, whiten = WEIGHT_STEP**candidate.weight, WHITENINGS[candidate.whitening] * self.whitens
+        decay = self.training["weight_decay"]
+        if self.first_weight is None:
+            return {"whiten": whiten, "pair_weight": 1.0, "weight_decay": decay / factor}
+        return {"whiten": whiten, "pair_weight": max(1.0, self.first_weight * factor), "weight_decay": decay}
+
+
+def _likelihoods(side: str, supports: Sequence[str]) -> Likelihoods:
+    """A few targets each get a mixture. Among many, z itself makes the shapes, and mixtures only cost time."""
+    mixed = side == "y" and sum(support != "bit" for support in supports) <= MAX_MIXED_TARGETS
+    whole = WholeNumbers(3 if mixed else 1, strict=side == "y")
+    by_support = {
+        "bit": Bernoulli(),
+        "byte": DiscretizedLogistic(),
+        "real": GaussianMixture(2) if mixed else Gaussian(),
+        "whole": whole,
+        "count": dataclasses.replace(whole, counts=side == "y"),
+    }
+    likelihoods = tuple(by_support[support] for support in supports)
+    return likelihoods[0] if len(set(likelihoods)) == 1 else likelihoods
