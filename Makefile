@@ -23,6 +23,9 @@ OPTIONS = $(call option,recipe,RECIPE) $(call option,replicates,REPLICATES) $(ca
 	$(call option,jobs,JOBS) $(call option,threads,THREADS) $(call option,scheduler,SCHEDULER)
 # Python caches each module's bytecode at its first use. Without that, every start would compile TensorFlow again.
 unexport PYTHONDONTWRITEBYTECODE
+# With GPU=1, a program that finds none stops and says why.
+override REQUIRE_GPU := $(if $(call on,GPU)$(call on,REQUIRE_GPU),1,0)
+export REQUIRE_GPU
 unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
 
 .PHONY: help install demo test test-small lint data benchmark compare publish report $(TABLES) $(FIGURES)
@@ -30,7 +33,7 @@ unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
 define HELP
 make demo               conditional against hybrid training on MNIST, in about 5 minutes
 make test               the test suite
-make test-small         train, evaluate, save and reload each method; REQUIRE_GPU=1 insists on a GPU
+make test-small         train, evaluate, save and reload each method; GPU=1 insists on a GPU
 make table2 .. table8   a table of the paper; `tables` makes all seven
 make figure3 .. figure7 a figure of the paper; `figures` makes all five
 make baselines          the CVAE, the GSNN and their blend
@@ -74,7 +77,7 @@ test: $(READY)
 	$(RUN) -m pytest --numprocesses=2 --dist=worksteal -m 'not device_only'
 
 test-small: $(READY)
-	REQUIRE_GPU=$(if $(call on,REQUIRE_GPU),1,0) $(RUN) -m pytest -s tests/test_device.py
+	$(RUN) -m pytest -s tests/test_device.py
 
 lint: $(READY)
 	$(RUN) -m ruff check

@@ -86,3 +86,15 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+class NotFiniteError(ValueError):
+    """A model's result for some row overflows."""
+
+
+def finite(results: np.ndarray, axis: int = 0) -> np.ndarray:
+    """Pass on results that have a row of the user's along `axis`."""
+    if not np.isfinite(results).all():
+        row = np.argwhere(~np.isfinite(results))[0, axis]
+        raise NotFiniteError(f"row {row} is too far from the training data to compute: does it hold a fill value?")
+    return results

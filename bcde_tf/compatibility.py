@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-ADDED: dict[str, Any] = {"optimizer": None, "pair_weight": 1.0, "whiten": 0.0, "whiten_x": 0.0}
+ADDED: dict[str, Any] = {
+    "optimizer": None,
+    "pair_weight": 1.0,
+    "conditional_weight": 1.0,
+    "whiten": 0.0,
+    "whiten_x": 0.0,
+}
 """Each such setting, with the value that gives the behaviour from before it existed."""
 
 

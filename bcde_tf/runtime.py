@@ -6,15 +6,18 @@ import gc
 import importlib
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from types import ModuleType
+
+_silenced: list[str] = []
 
 
 @functools.cache
 def import_quietly() -> None:
     """Import the library with TensorFlow. No device is touched yet, so the process may still fork."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "0" if _needs_gpu() else "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     # The import makes a million objects that never die, and each collection would search them all.
     gc.disable()
@@ -28,17 +31,29 @@ def import_quietly() -> None:
 
 
 def start_tensorflow() -> ModuleType:
-    """Start TensorFlow quietly. A GPU is shared with others, computes in full float32, and repeats its results."""
+    """Start TensorFlow quietly. A GPU is shared with others, computes in full float32, and repeats its results.
+
+    Raises:
+        RuntimeError: The environment has REQUIRE_GPU=1, and TensorFlow finds none.
+    """
     import_quietly()
     import tensorflow as tf
 
     with _silence():
         tf.config.experimental.enable_tensor_float_32_execution(False)
-        if tf.config.list_physical_devices("GPU"):
+        if gpus := tf.config.list_physical_devices("GPU"):
             tf.config.experimental.enable_op_determinism()
         # XLA announces itself at its first use.
         tf.function(lambda x: -x, jit_compile=True, autograph=False)(tf.zeros([]))
+    if _needs_gpu() and not gpus:
+        said = [line.partition("] ")[2] or line for line in _silenced if re.search("cuda|cuInit|GPU", line, re.I)]
+        reason = " ".join(dict.fromkeys(said)) or "nothing; was it installed as tensorflow[and-cuda]?"
+        raise RuntimeError(f"a GPU was asked for, and TensorFlow finds none. It said: {reason}")
     return tf
+
+
+def _needs_gpu() -> bool:
+    return os.environ.get("REQUIRE_GPU") == "1"
 
 
 @contextlib.contextmanager
@@ -52,3 +67,5 @@ def _silence() -> Iterator[None]:
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
+            noise.seek(0)
+            _silenced.extend(noise.read().decode(errors="replace").splitlines())

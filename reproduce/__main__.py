@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from bcde_tf import checks
+from bcde_tf import checks, files
 from bcde_tf.cli.errors import run_command
 from reproduce.paper.cells import FIGURES, TABLES, Cell
 from reproduce.paper.recipes import RECIPES
@@ -26,11 +26,11 @@ def parse() -> argparse.Namespace:
     parser.add_argument("target", choices=[*TABLES, *FIGURES, *GROUPS])
     parser.add_argument("--recipe", choices=RECIPES, default="paper")
     parser.add_argument("--replicates", type=int, default=3)
-    parser.add_argument("--runs", type=Path, default=Path("runs"))
+    parser.add_argument("--runs", type=files.as_path, default=Path("runs"))
     parser.add_argument("--method", type=words, help="train only these methods")
     parser.add_argument("--n-labeled", type=numbers, help="train only these numbers of pairs")
     parser.add_argument("--seed", type=numbers, help="train these seeds, in place of 0 to replicates - 1")
-    parser.add_argument("--data", type=Path, default=Path("data"), help="the folder with SVHN and CelebA")
+    parser.add_argument("--data", type=files.as_path, default=Path("data"), help="the folder with SVHN and CelebA")
     parser.add_argument("--download", action="store_true", help="get them through tensorflow-datasets instead")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--threads", type=int, help="for each run")

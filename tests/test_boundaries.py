@@ -14,6 +14,7 @@ from helpers import ROOT, TINY, assert_same_weights
 
 import bcde_tf
 from bcde_tf.compatibility import ADDED
+from bcde_tf.training.checkpoints import NOT_COMPARED
 from bcde_tf.training.settings import Settings
 
 ROOMS = ["data", "models", "training", "estimator", "cli"]
@@ -38,8 +39,14 @@ def test_private_names_stay_with_their_owners():
                 and ast.unparse(node.value) not in ("self", "super()")
             ):
                 reached.add((path.name, ast.unparse(node.value)))
-    # A BJDE is made from the insides of its BCDE.
-    assert reached == {("networks.py", "backend"), ("bjde.py", "joint"), ("bjde.py", "model")}
+    # A BJDE is made from the insides of its BCDE, and the container changes copies of itself.
+    assert reached == {
+        ("randomness.py", "backend"),
+        ("randomness.py", "layer"),
+        ("bjde.py", "joint"),
+        ("bjde.py", "model"),
+        ("container.py", "other"),
+    }
 
 
 def test_keras_private_seed_generator_decides_weights_and_leaves_the_users_generators():
@@ -66,8 +73,10 @@ def test_every_setting_that_a_released_checkpoint_lacks_has_a_released_value(nam
     with np.load(ROOT / f"tests/stored/{name}-v1/checkpoint.npz") as stored:
         released = stored["state"].tobytes().decode()
     defaults = {field.name: field.default for field in dataclasses.fields(Settings)}
-    defaults |= {k: v for k, v in bcde_tf.BCDE((1,), (1,), **TINY).get_config().items() if k in ADDED or k[0] != "f"}
-    if name == "factored":
+    defaults |= {k: v for k, v in bcde_tf.BCDE((1,), (1,), **TINY).get_config().items() if k not in NOT_COMPARED}
+    if name == "cvae":
+        del defaults["factored"]
+    else:
         options = inspect.signature(bcde_tf.HybridLoss).parameters.values()
         defaults |= {option.name: option.default for option in options if option.kind == option.KEYWORD_ONLY}
     for setting, default in defaults.items():

@@ -89,6 +89,10 @@ class SemiSupervisedData:
             raise ValueError(f"{name} holds no pairs")
         return x, y
 
+    @property
+    def has_unpaired(self) -> bool:
+        return len(self.x_unlabeled) + len(self.y_unlabeled) > 0
+
     def as_given(self, side: str) -> dict[str, np.ndarray]:
         """The arrays of "x" or "y" by name as the user gave them, so that an error names a row that can be found."""
         return self._given[side]

@@ -35,7 +35,8 @@ def read(path: Path) -> pd.DataFrame:
 
 
 def _read_text(path: Path) -> pd.DataFrame:
-    with duckdb.connect(config={"autoinstall_known_extensions": False, "enable_progress_bar": False}) as database:
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        database.execute("SET enable_progress_bar = false")
         options = {"header": False, "all_varchar": True, "null_padding": True, "sample_size": -1, "parallel": False}
         return database.read_csv(glob.escape(str(path.absolute())), hive_partitioning=False, **options).df()
 

@@ -76,9 +76,12 @@ def _report(problem: Problem, plan: Plan, members: list[Member], shares: np.ndar
         "without_unpaired_loss": alone and alone.loss,
         "members": [
             {name: round(value, 4) for name, value in plan.options(member.candidate).items()}
-            | {"residual": member.candidate.residual, "unpaired": member.candidate.unpaired and bool(plan.first_weight)}
+            | {
+                "residual": member.candidate.residual,
+                "unpaired": member.candidate.unpaired and problem.data.has_unpaired,
+            }
             | {"validation_loss": member.loss, "share": float(share)}
             for member, share in zip(members, shares, strict=True)
         ],
-        "settings": {name: value for name, value in shared.items() if name not in ("tie_strength", "weight_decay")},
+        "settings": {name: value for name, value in shared.items() if name != "tie_strength"},
     }

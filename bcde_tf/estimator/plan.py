@@ -42,7 +42,7 @@ class Plan:
 
     Attributes:
         model, training: Options of `BCDE.for_data` and of `HybridTrainer`.
-        first_weight: The first guess at `pair_weight`. None without unpaired rows, where it has no effect.
+        first_weight: The first guess at `pair_weight`. None with few unpaired rows, where it has little effect.
         whitens: Whether y has several columns that whitening applies to.
     """
 
@@ -50,6 +50,7 @@ class Plan:
     training: dict[str, Any]
     rounds: int
     first_weight: float | None
+    conditional_weight: float
     whitens: bool
 
     @classmethod
@@ -80,13 +81,16 @@ class Plan:
             "learning_rate": 0.01 * math.sqrt(64 / width),
             "warmup_steps": int(steps / 20),
             "kl_warmup_fraction": 0.4,
-            "weight_decay": float(np.clip(80 / pairs, 0.02, 0.5)),
+            "weight_decay": float(np.clip(0.5 * math.sqrt(columns / pairs), 0.02, 0.6)),
             "frozen_norm_fraction": 1.0,
         }
-        # The more pairs there are for each column, the more they may weigh against the unpaired rows.
-        weight = max(1, 0.25 * math.sqrt(pairs / columns) * unpaired / pairs) if unpaired else None
+        # A wide x would drown p(y | x). And the more pairs there are for each column, the more they may weigh.
+        conditional = float(np.clip(data.x.shape[1] / data.y.shape[1], 1, 10))
+        weight = (
+            max(1, 0.25 * math.sqrt(pairs / columns / conditional) * unpaired / pairs) if 2 * unpaired > pairs else None
+        )
         rounds = max(2, round(math.sqrt(effort) * (4 if width == 64 else 3)))
-        return cls(model, training, rounds, weight, bool(whitens["y"]))
+        return cls(model, training, rounds, weight, conditional, bool(whitens["y"]))
 
     @property
     def steps(self) -> int:
@@ -103,12 +107,13 @@ class Plan:
             yield best._replace(weight=best.weight + change)
 
     def options(self, candidate: Candidate) -> dict[str, float]:
-        """Without unpaired rows to hold the pairs in check, the weight decay is what the search varies."""
+        """Where the pairs' weight has little effect, the search varies that of C."""
         factor, whiten = WEIGHT_STEP**candidate.weight, WHITENINGS[candidate.whitening] * self.whitens
-        decay = self.training["weight_decay"]
         if self.first_weight is None:
-            return {"whiten": whiten, "pair_weight": 1.0, "weight_decay": decay / factor}
-        return {"whiten": whiten, "pair_weight": max(1.0, self.first_weight * factor), "weight_decay": decay}
+            pairs, conditional = 1.0, self.conditional_weight * WEIGHT_STEP * factor
+        else:
+            pairs, conditional = max(1.0, self.first_weight * factor), self.conditional_weight
+        return {"whiten": whiten, "pair_weight": pairs, "conditional_weight": conditional}
 
 
 def _likelihoods(side: str, supports: Sequence[str]) -> Likelihoods:

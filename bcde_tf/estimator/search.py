@@ -80,7 +80,7 @@ class Search:
         tried = [(member.candidate.residual, self.plan.options(member.candidate)) for member in members]
         wanted = [each for each in wanted if (each.residual, self.plan.options(each)) not in tried]
         wanted += [best.candidate] * 2
-        if len(members) == 2 * self.plan.rounds - 2 and self.plan.first_weight:
+        if len(members) == 2 * self.plan.rounds - 2 and self.data.has_unpaired:
             wanted[1] = best.candidate._replace(unpaired=False)
         return wanted[:2]
 

@@ -106,7 +106,7 @@ class ConditionalModel(LatentModel, abc.ABC):
         for block, index in enumerate(self._blocks(len(result))):
             p_y = self._forward(as_tensor_type(rows[index % len(rows)]), stateless_noise(key, block))
             result[index] = self._y.restore(centre(p_y) if decoder_mean else sample(p_y, key, block))
-        return result.reshape(count, len(rows), *self._y.shape)
+        return checks.finite(result.reshape(count, len(rows), *self._y.shape), 1)
 
     def mean(self, x: ArrayLike, n_samples: int = 256, *, seed: int = 0) -> np.ndarray:
         """The mean of p(y | x), (n, ...): the decoder's mean over draws of z, with the same noise for every row."""
@@ -117,7 +117,7 @@ class ConditionalModel(LatentModel, abc.ABC):
             with contextlib.suppress(NotImplementedError):
                 values = p_y.mean()
             result[index] = self._y.restore(tf.reduce_mean(sample(p_y, seed, block) if values is None else values, 0))
-        return result
+        return checks.finite(result)
 
     def quantiles(self, x: ArrayLike, q: ArrayLike, n_samples: int = 1000, *, seed: int = 0) -> np.ndarray:
         """Quantiles of each value of y given x, (len(q), n, ...), from `n_samples` draws."""
@@ -132,7 +132,7 @@ class ConditionalModel(LatentModel, abc.ABC):
         for block, start in enumerate(range(0, len(result), size)):
             values = program(as_tensor_type(rows[np.arange(start, start + size) % len(rows)]), np.array([seed, block]))
             result[start : start + size] = self._y.restore(values)[: len(result) - start]
-        return result.reshape(count, len(rows), *self._y.shape)
+        return checks.finite(result.reshape(count, len(rows), *self._y.shape), 1)
 
     def _draw(self, xla: bool, x: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         p_y = self._forward(x, stateless_noise(key[0], key[1], xla=xla))
@@ -144,7 +144,7 @@ class ConditionalModel(LatentModel, abc.ABC):
         result = self._y.empty(len(rows))
         for index in self._blocks(len(rows)):
             result[index] = self._y.restore(self._forward(as_tensor_type(rows[index]), no_noise).mode())
-        return result
+        return checks.finite(result)
 
     def reconstruct(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """y again: the mode of p(y | z) at the mode of q(z | x, y), (n, ...)."""
@@ -153,7 +153,7 @@ class ConditionalModel(LatentModel, abc.ABC):
         for index in self._blocks(len(x)):
             observed = self._x.observe(as_tensor_type(x[index])), self._y.observe(as_tensor_type(y[index]))
             result[index] = self._y.restore(self._reconstruct(*observed).mode())
-        return result
+        return checks.finite(result)
 
     def encode(self, x: ArrayLike) -> np.ndarray:
         """The mean of the top stochastic layer given x, (n, latent_size)."""
@@ -161,7 +161,7 @@ class ConditionalModel(LatentModel, abc.ABC):
         result = np.empty((len(rows), self._factory.latent_size), np.float32)
         for index in self._blocks(len(rows)):
             result[index] = self._prior(self._x.observe(as_tensor_type(rows[index]))).loc
-        return result
+        return checks.finite(result)
 
     def terms(self, batch: Mapping[str, Observed], noise: Noise, training: bool) -> dict[str, Estimate]:
         return {"C": self._estimator(batch["x"], batch["y"], training)(noise)}

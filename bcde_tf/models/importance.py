@@ -50,7 +50,7 @@ class ImportanceSampler:
             here = {name: as_tensor_type(array[index]) for name, array in batch.items()}
             value = self._compiled[at_once, xla](here, np.array([samples, seed, number], np.int64), arrays)
             result[start : start + rows] = value.numpy()[: total - start]
-        return result
+        return checks.finite(result)
 
     def _block(
         self, parts: Parts, at_once: int, xla: bool, batch: Mapping[str, tf.Tensor], counters: tf.Tensor, arrays: Any

@@ -1,17 +1,15 @@
 """One link of a graphical model: a body, a head and a TFP distribution layer."""
 
-import contextlib
 import dataclasses
 import math
-import random
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import tensorflow as tf
 import tf_keras
 from tf_keras.layers import Layer
-from tf_keras.src import backend
 
+from bcde_tf.models import randomness
 from bcde_tf.models.compiled import memory_errors
 from bcde_tf.models.distributions import tfd
 from bcde_tf.models.layers import MLP, GaussianHead, ObservationHead, Towers
@@ -84,7 +82,7 @@ class NetworkFactory:
         sources = list(source) if source in ("xy", "xz") else [source]
         spaces = {"x": self.x, "y": self.y}
         shapes = [spaces[part].encoder_shape if part in spaces else (self.latent_size,) for part in sources]
-        with _initializer_seed(f"{self.seed}/{owner}/{name}"), memory_errors():
+        with randomness.initializer_seed(f"{self.seed}/{owner}/{name}"), memory_errors():
             encoders = [self._copy(f"{part}_encoder") for part in sources]
             body = self._copy(f"{target}_decoder") or MLP(self.hidden_size)
             if any(encoders):
@@ -92,6 +90,8 @@ class NetworkFactory:
             head = ObservationHead(spaces[target]) if target in spaces else GaussianHead(self.latent_size)
             network = Network(body, head, name)
             network(tf.zeros([1, sum(map(math.prod, shapes))]))
+        if not isinstance(body, MLP):
+            randomness.follow_the_step(body)
         return network
 
     def _copy(self, role: str) -> Layer | None:
@@ -109,17 +109,3 @@ def check_precision(role: str = "tf_keras", body: Layer | None = None) -> None:
                 f"{role} has the precision policy {policy.name}, and the bounds need float32: "
                 'call tf_keras.mixed_precision.set_global_policy("float32") before you make layers and models'
             )
-
-
-@contextlib.contextmanager
-def _initializer_seed(seed: str) -> Iterator[None]:
-    """Seed Keras's initialisers, users' included. `set_random_seed` would also reseed the caller's own generators.
-
-    Keras has no public way to that, so `tests/test_boundaries.py` guards the private name.
-    """
-    previous = getattr(backend._SEED_GENERATOR, "generator", None)
-    backend._SEED_GENERATOR.generator = random.Random(seed)
-    try:
-        yield
-    finally:
-        backend._SEED_GENERATOR.generator = previous

@@ -16,6 +16,8 @@ from bcde_tf.models.distributions import SideBySide, tfd
 from bcde_tf.models.groups import Groups, Likelihoods
 from bcde_tf.models.likelihoods import Likelihood
 
+MAX_DEVIATIONS = 1e15
+
 
 class Observed(NamedTuple):
     """A batch of x or y, as encoders read it and as the likelihood scores it, and where it is not blank."""
@@ -111,9 +113,18 @@ class Space(tf_keras.layers.Layer):
             biases += [*known, *[None] * (len(group.likelihood.outputs) - len(known))]
         return biases
 
-    def check(self, name: str, values: ArrayLike) -> np.ndarray:
+    def check_support(self, name: str, values: ArrayLike) -> np.ndarray:
         array = checks.as_rows(name, self.layout.arrange(name, values), self.shape, self.layout.marked is not None)
         self._groups.check(name, array)
+        return array
+
+    def check(self, name: str, values: ArrayLike) -> np.ndarray:
+        """Rows to compute with."""
+        array = self.check_support(name, values)
+        if array.dtype.kind == "f":
+            shift, reach = self.shift.numpy(), MAX_DEVIATIONS * np.where(self.scale.numpy() > 0, self.scale, np.inf)
+            rule = "that is too far from the training data to compute with: is it a fill value?"
+            checks.require(name, array, lambda values: abs(values - shift) <= reach, rule)
         return array
 
     def observe(self, values: tf.Tensor) -> Observed:

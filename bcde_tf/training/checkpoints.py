@@ -16,6 +16,8 @@ from bcde_tf.models.contract import Trainable
 from bcde_tf.training.settings import Settings
 
 FORMAT_VERSION = 2
+# Layouts and notes follow from the data, which is compared by itself.
+NOT_COMPARED = "format_version", "x_layout", "y_layout", "notes"
 
 
 class RunDirectory:
@@ -88,9 +90,7 @@ def describe_model(model: Trainable) -> dict[str, Any]:
             return {key: unnamed(value) for key, value in config.items() if key not in naming}
         return [unnamed(item) for item in config] if isinstance(config, list | tuple) else config
 
-    # Layouts and notes follow from the data, which is compared by itself.
-    ignored = "format_version", "x_layout", "y_layout", "notes"
-    config = {f"model.{name}": unnamed(value) for name, value in model.get_config().items() if name not in ignored}
+    config = {f"model.{name}": unnamed(value) for name, value in model.get_config().items() if name not in NOT_COMPARED}
     scaling = {s.name: [float(np.sum(s.shift)), float(np.sum(s.scale))] for s in model.parts.spaces.values()}
     return config | {
         "model": type(model).__name__,

@@ -36,6 +36,7 @@ class HybridLoss:
             leaves the other names at 0.01. `math.inf` is a hard tie: partners are one variable.
         alpha: The paper's α (Eq. 13): how much of the pairs' weight goes to Jxy, and not to Jx + C.
         pair_weight: A factor on l, the weight of the pairs. The paper's is 1.
+        conditional_weight: A further factor on the weight of C, which a wide x would drown. The paper's is 1.
 
     Attributes:
         joint: The BJDE.
@@ -51,13 +52,16 @@ class HybridLoss:
         tie_strength: tie.Strength = tie.PAPER_STRENGTH,
         alpha: float = 0.5,
         pair_weight: float = 1.0,
+        conditional_weight: float = 1.0,
     ) -> None:
         self.data = data = suited_data(model, data)
         if not isinstance(model, BCDE):
             raise ValueError(f"hybrid training needs a BCDE; train a {type(model).__name__} with ConditionalTrainer")
         strength, alpha = tie.check_strength(tie_strength), checks.real("alpha", alpha, 1)
         pair_weight = checks.real("pair_weight", pair_weight, positive=True)
-        self.options = {"tie_strength": strength, "alpha": alpha, "pair_weight": pair_weight}
+        conditional_weight = checks.real("conditional_weight", conditional_weight, positive=True)
+        self.options = {"tie_strength": strength, "alpha": alpha}
+        self.options |= {"pair_weight": pair_weight, "conditional_weight": conditional_weight}
         hard = strength == math.inf
         self.model, self.joint = model, BJDE.beside(model, unlabeled_y=len(data.y_unlabeled) > 0, share=hard)
         models = {"bcde": model.parts, "bjde": self.joint.parts}
@@ -70,6 +74,7 @@ class HybridLoss:
         self.rows = len(data.x) + max(len(data.x_unlabeled), len(data.y_unlabeled))
         labeled = pair_weight * len(data.x) / self.rows
         weights = {"C": labeled * (1 - alpha), "Jxy": labeled * alpha, "Jx_labeled": labeled * (1 - alpha)}
+        weights["C"] *= conditional_weight
         self.pools = {"x": Pool(data.x), "y": Pool(data.y)}
         for side, unlabeled in (("x", data.x_unlabeled), ("y", data.y_unlabeled)):
             if len(unlabeled):
@@ -121,7 +126,7 @@ class HybridTrainer(Trainer):
     BJDE: give `tie_strength=math.inf` and a `pair_weight` of 3 to 10, or let `DensityEstimator` choose.
 
     Args:
-        tie_strength, alpha, pair_weight: As for `HybridLoss`.
+        tie_strength, alpha, pair_weight, conditional_weight: As for `HybridLoss`.
         shared_start: Start the BJDE from the BCDE's weights. By default, as the preset says.
         **options: `preset`, `directory`, `checkpoint_seconds`, `verbose`, and any field of `Settings`.
 
@@ -137,10 +142,12 @@ class HybridTrainer(Trainer):
         tie_strength: tie.Strength = tie.PAPER_STRENGTH,
         alpha: float = 0.5,
         pair_weight: float = 1.0,
+        conditional_weight: float = 1.0,
         shared_start: bool | None = None,
         **options: Any,
     ) -> None:
-        loss = HybridLoss(model, data, tie_strength=tie_strength, alpha=alpha, pair_weight=pair_weight)
+        weights = {"alpha": alpha, "pair_weight": pair_weight, "conditional_weight": conditional_weight}
+        loss = HybridLoss(model, data, tie_strength=tie_strength, **weights)
         super().__init__(model, loss.data, rows=loss.rows, **options)
         self.joint, self.tie_map, self._options, settings = loss.joint, loss.tie_map, loss.options, self.settings
         shared_start = self._preset.shared_start if shared_start is None else shared_start

@@ -10,6 +10,7 @@ import tensorflow as tf
 from bcde_tf.models.contract import Parts
 from bcde_tf.models.distributions import Noise
 from bcde_tf.models.ladder import Estimate
+from bcde_tf.models.randomness import layer_noise
 from bcde_tf.models.space import Observed
 from bcde_tf.training.tie import Tie, tie_penalty
 
@@ -56,7 +57,8 @@ class Objective:
     ) -> dict[str, tf.Tensor]:
         """The loss, and each of its terms unweighted."""
         factors = tf.unstack(self.factors if factors is None else factors)
-        bounds = self.bounds(self.models["bcde"].observe(batch), noise, training)
+        with layer_noise(noise):
+            bounds = self.bounds(self.models["bcde"].observe(batch), noise, training)
         terms = {name: -tf.reduce_mean(bounds[name].value()) for name in self.weights}
         loss = -sum(w * tf.reduce_mean(bounds[n].value(kl_weight)) for n, w in zip(self.weights, factors, strict=False))
         if penalties := [tie_penalty(tie.pairs) for tie in self.ties]:

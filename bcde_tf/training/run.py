@@ -24,11 +24,13 @@ class State:
         steps: Steps taken, by phase.
         sums: Each term's sum over the steps of the current epoch.
         stale: Validations since the best one.
+        origin: A summary of the weights that the model came with. Checkpoints of format 1 have none.
     """
 
     steps: dict[str, int] = dataclasses.field(default_factory=dict)
     sums: list[float] = dataclasses.field(default_factory=list)
     stale: int = 0
+    origin: list[float] | None = None
     history: History = dataclasses.field(default_factory=History)
 
 
@@ -47,23 +49,37 @@ class Run:
         self._best: Snapshot = {}
         self._latest: Snapshot = {}
 
-    def begin(self, directory: RunDirectory | None, start: Callable[[], None]) -> None:
-        """Go on from the checkpoint, or from an earlier call. A new run calls `start` to adjust its weights."""
+    def begin(self, directory: RunDirectory | None, start: Callable[[], None], same_model: bool) -> bool:
+        """Go on from an earlier call or from the checkpoint, and say if the latter. A new run calls `start` first.
+
+        Args:
+            same_model: Whether this very model was trained in `directory` before, whatever its weights are now.
+        """
+        resumed, given = False, _snapshot(self._weights)
         self._directory = directory
         self._clock = self._saved_at = time.monotonic()
         if directory and (stored := directory.load()):
             progress, arrays = stored
-            self.state = State(history=History(**progress.pop("history")), **progress)
-            self._best = {name.removeprefix("best/"): a for name, a in arrays.items() if name.startswith("best/")}
+            state, resumed = State(history=History(**progress.pop("history")), **progress), not self.state.steps
+            best = {name.removeprefix("best/"): a for name, a in arrays.items() if name.startswith("best/")}
+            if state.origin and not same_model:
+                own = state.origin, _summary(given | arrays), _summary(given | best)
+                if not any(np.allclose(_summary(given), each, 1e-5, 1e-6) for each in own):
+                    raise ValueError(
+                        f"{directory.path} holds another run: it began with other weights. Use a new directory"
+                    )
+            self.state, self._best = state, best
             for name, variable in (self._weights | self._moments).items():
                 variable.assign(arrays[name])
         else:
             if self.state.steps:
                 self._assign(self._latest)
             else:
+                self.state.origin = _summary(given)
                 start()
             self.save()
         self._latest = _snapshot(self._weights)
+        return resumed
 
     def record(self, logs: Mapping[str, float], *, competes: bool) -> None:
         """Add an epoch of the last phase to the history.
@@ -112,6 +128,12 @@ class Run:
     def _assign(self, snapshot: Snapshot) -> None:
         for name, array in snapshot.items():
             self._weights[name].assign(array)
+
+
+def _summary(weights: Snapshot) -> list[float]:
+    """Two means for each array of the conditional model. Unlike a hash, they survive another device's rounding."""
+    arrays = [np.ravel(weights[name]) for name in sorted(weights) if name.startswith("bcde/")]
+    return [float(part.mean(dtype=np.float64)) for array in arrays for part in (abs(array), array[::2])]
 
 
 def _snapshot(variables: Mapping[str, tf.Variable]) -> Snapshot:

@@ -4,7 +4,9 @@ import abc
 import contextlib
 import functools
 import math
+import weakref
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ from bcde_tf.training.interrupts import Interrupt
 from bcde_tf.training.run import Run
 from bcde_tf.training.settings import Settings, choose_preset
 from bcde_tf.training.step import Phase
+
+_trained_in: weakref.WeakKeyDictionary[Trainable, set[Path | None]] = weakref.WeakKeyDictionary()
 
 
 class Trainer(abc.ABC):
@@ -105,12 +109,14 @@ class Trainer(abc.ABC):
             identity |= {"trainer": type(self).__name__, "data": self.data.fingerprint()}
             directory = RunDirectory(self._directory, identity, self.settings.extendable)
         with directory.locked() if directory else contextlib.nullcontext(), Interrupt() as interrupt:
-            run.begin(directory, self._start)
+            place, places = directory and directory.path.resolve(), _trained_in.setdefault(model, set())
+            resumed = run.begin(directory, self._start, place in places)
+            places.add(place)
             try:
                 for phase in self.phases[:-1]:
                     nobody = Callbacks([], model, self.settings)
                     loop.train(phase, run, self._end_pretraining_epoch, nobody, interrupt, self._verbose)
-                listeners.call("on_train_begin", {})
+                listeners.begin_training(self._logged_names(), run.state.history.history, resumed)
                 loop.train(self.phases[-1], run, self._end_epoch, listeners, interrupt, self._verbose)
             except FloatingPointError:
                 run.abandon()
@@ -118,6 +124,10 @@ class Trainer(abc.ABC):
             history = run.finish()
             listeners.end_training({name: values[-1] for name, values in history.history.items()})
         return history
+
+    def _logged_names(self) -> list[str]:
+        curves = ["val_loss_1", "test_loss_1"][: 1 + bool(self.data.test)] if self.settings.curve_every else []
+        return [*self.phases[-1].objective.term_names, "val_loss", *curves]
 
     def _end_pretraining_epoch(self, epoch: int, logs: loop.Logs) -> loop.Logs:
         append_epoch(self._run.state.history.pretraining, logs)
@@ -139,7 +149,12 @@ class Trainer(abc.ABC):
         return logs
 
     def _loss(self, pairs: Pairs, samples: int) -> float:
-        log_probs = self.model.log_prob(*pairs, samples, seed=self.settings.seed, jit_compile=self.settings.jit_compile)
+        try:
+            log_probs = self.model.log_prob(
+                *pairs, samples, seed=self.settings.seed, jit_compile=self.settings.jit_compile
+            )
+        except checks.NotFiniteError:
+            return math.nan
         return -float(np.mean(log_probs, dtype=np.float64))
 
 
@@ -152,7 +167,7 @@ def suited_data(model: object, data: object) -> SemiSupervisedData:
     data = data.suited(*model.parts.needs)
     for side, space in model.parts.spaces.items():
         for name, array in data.as_given(side).items():
-            space.check(name, array)
+            space.check_support(name, array)
     return data
 
 

@@ -177,7 +177,7 @@ def as_markdown(result: dict[str, Any]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the steps and the evaluation.")
-    parser.add_argument("--runs", type=Path, default=Path("runs"), help="gets benchmark.json")
+    parser.add_argument("--runs", type=files.as_path, default=Path("runs"), help="gets benchmark.json")
     path = parser.parse_args().runs / "benchmark.json"
     cases = {}
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:

@@ -35,7 +35,8 @@ def paper(cell: Cell) -> RunSettings:
         "jit_compile": cell.source != "celeba",
     }
     if cell.hybrid:
-        training |= {"tie_strength": cell.tie_strength, "alpha": 0.5, "pair_weight": 1.0, "shared_start": False}
+        training |= {"tie_strength": cell.tie_strength, "alpha": 0.5, "shared_start": False}
+        training |= {"pair_weight": 1.0, "conditional_weight": 1.0}
     else:
         training |= {"pretrain_epochs": 150 if cell.method == "pretrained" else 0, "pretrain_steps_per_epoch": one_pass}
     return {

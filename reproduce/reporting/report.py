@@ -153,7 +153,9 @@ def _missing(shelves: list[Shelf]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--publish", type=Path, metavar="RUNS", help="first copy finished records from this folder")
+    parser.add_argument(
+        "--publish", type=files.as_path, metavar="RUNS", help="first copy finished records from this folder"
+    )
     if runs := parser.parse_args().publish:
         publish(runs, CHECKOUT / "results")
     report(CHECKOUT)

@@ -1,9 +1,9 @@
 """Running each run in a process of its own, here or on a Dask cluster, so that none inherits another's memory."""
 
 import concurrent.futures
+import contextlib
 import multiprocessing
 import os
-import queue
 import sys
 import threading
 import time
@@ -17,6 +17,7 @@ from reproduce.running import machine
 from reproduce.running.records import Record, Run
 from reproduce.running.train import train
 
+POLL_SECONDS = 2
 Outcome = Record | str
 """A run's record, or why there is none."""
 
@@ -53,14 +54,16 @@ def launch(run: Run, data_dir: Path | None, environment: dict[str, str], verbose
         try:
             return str(receiver.recv())
         except EOFError:
-            return f"its process ended with status {process.exitcode}"
+            cause = ", as when memory runs out: lower JOBS" if process.exitcode == -9 else ""
+            return f"its process ended with status {process.exitcode}{cause}"
 
 
 def _child(run: Run, data_dir: Path | None, environment: dict[str, str], verbose: bool, errors: Connection) -> None:
     os.environ.update(environment)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        train(run, data_dir, verbose)
+        with machine.own_gpu():
+            train(run, data_dir, verbose)
     except (Exception, KeyboardInterrupt) as error:
         errors.send(f"{type(error).__name__}: {describe(error)[:1000]}")
         sys.exit(1)
@@ -78,25 +81,14 @@ def thread_limit(threads: int | None) -> dict[str, str]:
     return {} if threads is None else {"TF_NUM_INTRAOP_THREADS": str(threads)}
 
 
-def locally(
-    runs: Sequence[Run], data_dir: Path | None, jobs: int, threads: int, gpus: int
-) -> Iterator[tuple[Run, Outcome]]:
-    """Train `jobs` runs at a time, in order, dealing the GPUs out among them."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
-    slots: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
-    for job in range(jobs):
-        slots.put(thread_limit(threads) | ({"CUDA_VISIBLE_DEVICES": visible[job % gpus]} if gpus else {}))
-
-    def in_slot(run: Run) -> Outcome:
-        environment = slots.get()
-        try:
-            return launch(run, data_dir, environment, verbose=jobs == 1 and run.recipe != "smoke")
-        finally:
-            slots.put(environment)
-
+def locally(runs: Sequence[Run], data_dir: Path | None, jobs: int, threads: int) -> Iterator[tuple[Run, Outcome]]:
+    """Train `jobs` runs at a time, in order."""
     pool = concurrent.futures.ThreadPoolExecutor(jobs)
     try:
-        futures = {pool.submit(in_slot, run): run for run in runs}
+        futures = {
+            pool.submit(launch, run, data_dir, thread_limit(threads), jobs == 1 and run.recipe != "smoke"): run
+            for run in runs
+        }
         for future in concurrent.futures.as_completed(futures):
             yield futures[future], str(future.exception() or "") or future.result()
     finally:
@@ -106,22 +98,40 @@ def locally(
 def on_cluster(
     runs: Sequence[Run], data_dir: Path | None, scheduler: str, threads: int | None
 ) -> Iterator[tuple[Run, Outcome]]:
-    """Train one run on each thread of a Dask cluster. Dask gives a lost worker's run to another."""
+    """Train one run on each thread of a Dask cluster. A lost worker's run goes to another, however often."""
     try:
         import distributed
     except ImportError:
         raise RuntimeError("SCHEDULER needs Dask: .venv/bin/pip install '.[cluster]'") from None
+    environment = thread_limit(threads) | {"REQUIRE_GPU": os.environ.get("REQUIRE_GPU", "0")}
     with distributed.Client(scheduler) as client:
-        futures = {
-            client.submit(launch, run, data_dir, thread_limit(threads), False, pure=False, priority=-place): run
-            for place, run in enumerate(runs)
-        }
-        for future in distributed.as_completed(list(futures)):
-            try:
-                outcome = future.result()
-            except Exception as error:
-                outcome = describe(error)
-            # Forgotten at once, or Dask would compute it again when the worker that holds it is lost.
-            run = futures.pop(future)
-            future.release()
-            yield run, outcome
+
+        def submit(run: Run) -> None:
+            futures[client.submit(launch, run, data_dir, environment, False, pure=False, priority=-runs.index(run))] = (
+                run
+            )
+
+        futures: dict[distributed.Future, Run] = {}
+        for run in runs:
+            submit(run)
+        waiting = False
+        while futures:
+            was_waiting, waiting = waiting, not client.nthreads()
+            if waiting and not was_waiting:
+                print(f"Waiting for workers at {scheduler}; {len(futures)} runs are left.", file=sys.stderr, flush=True)
+            with contextlib.suppress(TimeoutError):
+                distributed.wait(list(futures), POLL_SECONDS, "FIRST_COMPLETED")
+            for future in [future for future in futures if future.done()]:
+                run = futures.pop(future)
+                try:
+                    outcome = future.result()
+                except distributed.KilledWorker:
+                    # Dask gives up on a task after a few lost workers, but a run's process cannot end its worker.
+                    submit(run)
+                    continue
+                except Exception as error:
+                    outcome = describe(error)
+                finally:
+                    # Forgotten at once, or Dask would compute it again when the worker that holds it is lost.
+                    future.release()
+                yield run, outcome

@@ -1,15 +1,18 @@
 """What this machine and checkout are."""
 
+import contextlib
 import importlib.metadata
+import itertools
 import os
 import platform
 import re
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bcde_tf import files
 from bcde_tf.runtime import start_tensorflow
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -18,6 +21,23 @@ LIBRARIES = ("tensorflow", "tf-keras", "tensorflow-probability", "numpy")
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def own_gpu() -> Iterator[None]:
+    """Use only the GPU that the fewest of this user's runs on this host have, whoever started them."""
+    import filelock
+    import tensorflow as tf
+
+    with contextlib.ExitStack() as held:
+        if len(gpus := tf.config.list_physical_devices("GPU")) > 1:
+            folder = files.cache_path("gpus", (platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES")))
+            for slot in itertools.count():
+                with contextlib.suppress(filelock.Timeout):
+                    held.enter_context(filelock.FileLock(folder / str(slot)).acquire(blocking=False))
+                    break
+            tf.config.set_visible_devices(gpus[slot % len(gpus)], "GPU")
+        yield
 
 
 def provenance() -> dict[str, Any]:

@@ -63,13 +63,12 @@ def duration(seconds: float) -> str:
 
 def train_all(runs: Sequence[Run], resources: Resources, after_each: Callable[[], None]) -> list[Run]:
     """Announce the runs, train them, and return those that failed."""
-    speed = launch.probe()
-    _announce(runs, speed, resources.jobs)
     if resources.scheduler:
         outcomes = launch.on_cluster(runs, resources.data_dir, resources.scheduler, resources.threads)
     else:
+        _announce(runs, launch.probe(), resources.jobs)
         threads = resources.threads or max(1, machine.cores() // resources.jobs)
-        outcomes = launch.locally(runs, resources.data_dir, resources.jobs, threads, int(speed["gpus"]))
+        outcomes = launch.locally(runs, resources.data_dir, resources.jobs, threads)
     failed = []
     for done, (run, outcome) in enumerate(outcomes, 1):
         title = f"[{done}/{len(runs)}] {run.cell.name}, seed {run.seed}:"

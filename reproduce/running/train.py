@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bcde_tf import History, ImageTask, load_task
+from bcde_tf import History, ImageTask, files, load_task
 from bcde_tf.methods import make_trainer
 from bcde_tf.runtime import start_tensorflow
 from reproduce.paper.cells import CELLS, TRAINING_IMAGES
@@ -97,7 +97,9 @@ def main() -> None:
     parser.add_argument("cell", choices=CELLS, metavar="CELL", help="such as mnist-q2-5000-conditional")
     parser.add_argument("--recipe", choices=RECIPES, default="paper")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--runs", type=Path, default=Path("runs"))
-    parser.add_argument("--data", type=Path, help="the folder with SVHN or CelebA; without it they are downloaded")
+    parser.add_argument("--runs", type=files.as_path, default=Path("runs"))
+    parser.add_argument(
+        "--data", type=files.as_path, help="the folder with SVHN or CelebA; without it they are downloaded"
+    )
     arguments = parser.parse_args()
     train(Run(arguments.runs, arguments.recipe, CELLS[arguments.cell], arguments.seed), arguments.data)
