@@ -83,5 +83,5 @@ def _report(problem: Problem, plan: Plan, members: list[Member], shares: np.ndar
             | {"validation_loss": member.loss, "share": float(share)}
             for member, share in zip(members, shares, strict=True)
         ],
-        "settings": {name: value for name, value in shared.items() if name != "tie_strength"},
+        "settings": {name: value for name, value in shared.items() if name not in ("tie_strength", "steps_per_epoch")},
     }

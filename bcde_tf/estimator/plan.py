@@ -26,12 +26,14 @@ class Candidate(NamedTuple):
     Attributes:
         weight: Steps of `WEIGHT_STEP` from the first guess at the pairs' weight.
         whitening: A place in `WHITENINGS`.
+        short: Whether it takes a quarter of the steps.
         residual: Whether the BCDE models what a linear regression leaves.
         unpaired: Whether it sees the unpaired rows.
     """
 
     weight: int = 0
     whitening: int = 0
+    short: bool = False
     residual: bool = False
     unpaired: bool = True
 
@@ -79,7 +81,6 @@ class Plan:
             "validation_samples": int(np.clip(20_000 // len(data.validation[0]), 10, 50)),
             "batch_size": min(pairs, 128 if pairs > 4000 else 64),
             "learning_rate": 0.01 * math.sqrt(64 / width),
-            "warmup_steps": int(steps / 20),
             "kl_warmup_fraction": 0.4,
             "weight_decay": float(np.clip(0.5 * math.sqrt(columns / pairs), 0.02, 0.6)),
             "frozen_norm_fraction": 1.0,
@@ -98,9 +99,14 @@ class Plan:
         return self.training["epochs"] * self.training["steps_per_epoch"]
 
     def first(self) -> list[Candidate]:
+        if self.first_weight is None:
+            return [Candidate(short=True), Candidate(weight=1, whitening=2 * self.whitens)]
         return [Candidate(), Candidate(whitening=2) if self.whitens else Candidate(weight=1)]
 
-    def neighbours(self, best: Candidate) -> Iterator[Candidate]:
+    def neighbours(self, best: Candidate, best_epoch: int) -> Iterator[Candidate]:
+        """A run that was best before its rate had fallen far overfits, so a shorter one comes first."""
+        if best.short or best_epoch <= 0.8 * VALIDATIONS:
+            yield best._replace(short=not best.short)
         for change in (1, -1):
             if self.whitens and 0 <= best.whitening + change < len(WHITENINGS):
                 yield best._replace(whitening=best.whitening + change)
@@ -110,10 +116,11 @@ class Plan:
         """Where the pairs' weight has little effect, the search varies that of C."""
         factor, whiten = WEIGHT_STEP**candidate.weight, WHITENINGS[candidate.whitening] * self.whitens
         if self.first_weight is None:
-            pairs, conditional = 1.0, self.conditional_weight * WEIGHT_STEP * factor
+            pairs, conditional = 1.0, self.conditional_weight * factor
         else:
             pairs, conditional = max(1.0, self.first_weight * factor), self.conditional_weight
-        return {"whiten": whiten, "pair_weight": pairs, "conditional_weight": conditional}
+        steps = math.ceil(self.training["steps_per_epoch"] / (4 if candidate.short else 1))
+        return {"whiten": whiten, "pair_weight": pairs, "conditional_weight": conditional, "steps_per_epoch": steps}
 
 
 def _likelihoods(side: str, supports: Sequence[str]) -> Likelihoods:

@@ -30,6 +30,7 @@ class Member(NamedTuple):
     candidate: Candidate
     model: BCDE
     scores: np.ndarray
+    best_epoch: int
 
     @property
     def loss(self) -> float:
@@ -73,7 +74,7 @@ class Search:
         if not members:
             return self.plan.first()
         best = min(members, key=lambda member: member.loss)
-        wanted = list(self.plan.neighbours(best.candidate))
+        wanted = list(self.plan.neighbours(best.candidate, best.best_epoch))
         lead = best.scores - self.baseline
         if self.real.any() and lead.mean() < lead.std() / np.sqrt(len(lead)):
             wanted.insert(0, Candidate(whitening=len(WHITENINGS) - 1, residual=True))
@@ -94,13 +95,15 @@ class Search:
                 if not candidate.unpaired:
                     options["pair_weight"] = 100.0
                 options = self.plan.training | options
+                options["warmup_steps"] = options["epochs"] * options["steps_per_epoch"] // 20
                 trainer = HybridTrainer(model, data, **options, seed=seed, directory=directory, verbose=False)
-            trainer.fit([_Watcher(self)])
+            history = trainer.fit([_Watcher(self)])
         except BaseException:
             self._failed = True
             raise
         samples = int(np.clip(100_000 // len(data.validation[0]), 20, 200))
-        return Member(candidate, model, model.log_prob(*data.validation, samples, seed=seed).astype(np.float64))
+        scores = model.log_prob(*data.validation, samples, seed=seed).astype(np.float64)
+        return Member(candidate, model, scores, history.best_epoch)
 
     def _data(self, candidate: Candidate) -> SemiSupervisedData:
         """Where a member may not see unpaired rows, the pairs' own halves stand in, which keeps the compiled step."""
