@@ -20,6 +20,7 @@ from bcde_tf.models.layers import EPSILON
 from bcde_tf.models.networks import Network
 
 ROOT = Path(__file__).parents[1]
+PENGUINS = ROOT / "docs/examples/penguins.csv"
 TINY = {"hidden_size": 8, "latent_size": 2}
 QUICK = {"jit_compile": False, "verbose": False, "batch_size": 10, "validation_samples": 2}
 ENVIRONMENT = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"}
@@ -42,6 +43,13 @@ def binary_data(pairs=40, x_unlabeled=60, y_unlabeled=60, seed=0):
 
 def make(method="conditional", data=None, model_options=None, **options):
     return make_trainer(method, data or binary_data(), TINY | (model_options or {}), **QUICK | options)
+
+
+def skip_compilation(monkeypatch):
+    """Make automatic runs a few uncompiled steps."""
+    monkeypatch.setattr("bcde_tf.training.settings.MAX_AUTOMATIC_STEPS", 3)
+    monkeypatch.setattr("bcde_tf.estimator.plan.STEP_RANGE", (10, 10))
+    monkeypatch.setattr("bcde_tf.models.contract.Parts.suits_xla", False)
 
 
 def assert_same_weights(a, b):

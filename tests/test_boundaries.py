@@ -39,13 +39,14 @@ def test_private_names_stay_with_their_owners():
                 and ast.unparse(node.value) not in ("self", "super()")
             ):
                 reached.add((path.name, ast.unparse(node.value)))
-    # A BJDE is made from the insides of its BCDE, and the container changes copies of itself.
+    # A BJDE is made from the insides of its BCDE, and two classes fill in instances of their own.
     assert reached == {
         ("randomness.py", "backend"),
         ("randomness.py", "layer"),
         ("bjde.py", "joint"),
         ("bjde.py", "model"),
         ("container.py", "other"),
+        ("estimator.py", "estimator"),
     }
 
 

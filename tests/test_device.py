@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bcde_tf
-from bcde_tf.methods import make_trainer
+from bcde_tf.methods import ARCHITECTURES, make_trainer
 
 # These add nothing on a CPU: pre-training ends in conditional training, and the parity tests compile the hybrid step.
 REPEATS = [pytest.param(method, marks=pytest.mark.device_only) for method in ("conditional", "hybrid")]
@@ -40,3 +40,17 @@ def test_trains_evaluates_saves_and_reloads(method, tmp_path):
     assert loss < 130
     model.save(tmp_path / "m.keras")
     np.testing.assert_array_equal(bcde_tf.load_model(tmp_path / "m.keras").encode(x), model.encode(x))
+
+
+@pytest.mark.device_only
+def test_a_convolutional_gaussian_model_trains():
+    """Table 6's case."""
+    images = np.kron(np.random.RandomState(0).randint(0, 256, (200, 1, 1, 3)), np.ones((1, 8, 8, 1))).astype(np.uint8)
+    data = bcde_tf.SemiSupervisedData(images, images, x_unlabeled=images, y_unlabeled=images)
+    architecture = ARCHITECTURES["celeba"] | {"hidden_size": 16, "latent_size": 4, "filters": [8, 8]}
+    options = {"epochs": 3, "steps_per_epoch": 30, "learning_rate": 0.02, "batch_size": 32, "verbose": False}
+    trainer = make_trainer("hybrid_factored", data, architecture, **options)
+    losses = trainer.fit()["C"]
+    assert losses[-1] < losses[0] - 3
+    if os.environ.get("REQUIRE_GPU") == "1":
+        assert all("GPU" in weight.device for weight in trainer.model.trainable_weights)

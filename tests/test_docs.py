@@ -2,16 +2,16 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, skip_compilation
 
 import bcde_tf
 from bcde_tf.cli.main import main
-from bcde_tf.models.contract import Parts
 from bcde_tf.training import settings
 
-PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "results").glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -21,12 +21,14 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(settings, "MAX_AUTOMATIC_STEPS", 3)
-    monkeypatch.setattr(Parts, "suits_xla", False)
-    exec(blocks(page, "python"), {})
-    for line in blocks(page, "sh").splitlines():
-        if line.startswith("bcde "):
-            assert main(shlex.split(line)[1:]) == 0
+    skip_compilation(monkeypatch)
+    shutil.copytree(ROOT / "docs/examples", "docs/examples")
+    names = {}
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for line in re.findall("^bcde (.*)", code, re.MULTILINE):
+            assert main(shlex.split(line, comments=True)) == 0
 
 
 def test_the_reference_names_everything_public():

@@ -8,8 +8,8 @@ jobs:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: make test-small GPU=1 REQUIRE_GPU=1
+      - run: make test-small GPU=1

@@ -94,8 +94,9 @@ def _fit_estimator(arguments: Namespace) -> Result:
     inputs.refuse(arguments, (*chosen, "no_standardize", "no_xla"), "does not apply to --method auto: see --effort")
     if inputs.is_images(arguments.data) and not _is_table(arguments):
         raise ValueError("--method auto takes a table or an .npz file")
-    given = _tables(arguments).training_rows(arguments) if _is_table(arguments) else inputs.read(arguments, ("x", "y"))
-    assert isinstance(given, dict)
+    given: Any = (
+        _tables(arguments).training_rows(arguments) if _is_table(arguments) else inputs.read(arguments, ("x", "y"))
+    )
     options = _given(arguments, "effort", "x_likelihood", "y_likelihood", "keep_wild", "seed")
     estimator = bcde_tf.DensityEstimator(kinds=given.pop("kinds", None), directory=arguments.out, **options)
     problem = estimator.prepare(**given)

@@ -13,7 +13,7 @@ def describe(error: BaseException) -> str:
 def run_command(command: Callable[[], int | None]) -> int:
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
             return command() or 0
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes any training.", file=sys.stderr)

@@ -213,7 +213,7 @@ class Date(Column):
 
 
 KINDS: dict[str, Any] = {column.kind: column for column in (Real, Whole, Category, Date)}
-STORED = {column.__name__: column for column in (Real, Whole, WholeInput, Category, Date)}
+STORED: dict[str, Any] = {column.__name__: column for column in (Real, Whole, WholeInput, Category, Date)}
 
 
 def _ask(codes: np.ndarray, levels: int) -> np.ndarray:

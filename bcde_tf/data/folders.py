@@ -49,7 +49,8 @@ def holds_images(folder: Path) -> bool:
 def read_pictures(source: Path, sizing: Sizing) -> Pictures:
     """One file, or all under a folder. Each page of a TIFF is an image."""
     notes: dict[str, list[Path]] = collections.defaultdict(list)
-    paths, images, names = walk(source) if source.is_dir() else [source], [], []
+    images: list[np.ndarray] = []
+    paths, names = walk(source) if source.is_dir() else [source], []
     for path in paths:
         for page, image in enumerate(_pages(path, sizing, notes)):
             if not images:

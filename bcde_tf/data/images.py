@@ -76,7 +76,7 @@ class Sizing:
 
     def apply_to_set(self, found: ImageSet, name: object) -> ImageSet:
         def resized(images: np.ndarray) -> np.ndarray:
-            done = np.stack([self.apply(Image.fromarray(i[..., 0] if i.shape[2] == 1 else i), name) for i in images])
+            done = np.array([self.apply(Image.fromarray(i[..., 0] if i.shape[2] == 1 else i), name) for i in images])
             return done.reshape(*done.shape[:3], -1)
 
         if self == Sizing():

@@ -53,7 +53,7 @@ def _read(memory: dict[str, Any], source: Path) -> folders.Pictures:
     pictures = folders.read_pictures(source, Sizing.of([height, width], memory["crop"]))
     if channels == 3:
         return pictures
-    grey = np.stack([Image.fromarray(image).convert("L") for image in pictures.images])
+    grey = np.array([Image.fromarray(image).convert("L") for image in pictures.images])
     return folders.Pictures(grey[..., None], pictures.names)
 
 

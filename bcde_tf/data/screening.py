@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def moments(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     mean = sum(np.nansum(block - origin, 0) for block in blocks()) / count
     deviation = np.sqrt(sum(np.nansum(np.square(block - origin - mean), 0) for block in blocks()) / count)
     for column in np.flatnonzero((deviation > 0) & (deviation < 1e-5 * np.maximum(1, abs(origin + mean)))):
-        if _is_rounding_noise(_columns(arrays, [column]), deviation[column]):
+        if _is_rounding_noise(_columns(arrays, np.array([column])), deviation[column]):
             deviation[column] = 0
     return origin + mean, deviation
 
@@ -91,6 +92,6 @@ def _upper_limit(ordered: np.ndarray) -> float:
     return float(tail[jumps[0]]) if len(jumps) else math.inf
 
 
-def _columns(arrays: Sequence[np.ndarray], columns: Sequence[int] | np.ndarray) -> np.ndarray:
-    index = np.unravel_index(columns, arrays[0].shape[1:] or (1,))
-    return np.concatenate([(a if a.ndim > 1 else a[:, None])[:, *index] for a in arrays], dtype=np.float64)
+def _columns(arrays: Sequence[np.ndarray], columns: np.ndarray) -> np.ndarray:
+    index: Any = (slice(None), *np.unravel_index(columns, arrays[0].shape[1:] or (1,)))
+    return np.concatenate([(a if a.ndim > 1 else a[:, None])[index] for a in arrays], dtype=np.float64)

@@ -3,6 +3,7 @@
 import glob
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pandas as pd
@@ -37,7 +38,13 @@ def read(path: Path) -> pd.DataFrame:
 def _read_text(path: Path) -> pd.DataFrame:
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         database.execute("SET enable_progress_bar = false")
-        options = {"header": False, "all_varchar": True, "null_padding": True, "sample_size": -1, "parallel": False}
+        options: dict[str, Any] = {
+            "header": False,
+            "all_varchar": True,
+            "null_padding": True,
+            "sample_size": -1,
+            "parallel": False,
+        }
         return database.read_csv(glob.escape(str(path.absolute())), hive_partitioning=False, **options).df()
 
 

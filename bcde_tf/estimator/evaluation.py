@@ -13,7 +13,7 @@ from bcde_tf.data.schema import Schema
 from bcde_tf.estimator.estimator import DensityEstimator
 
 LEVEL = 0.9
-Curves = dict[str, tuple[np.ndarray, np.ndarray]]
+Curves = dict[str, tuple[np.ndarray, ...]]
 """For each target, predicted probabilities and the shares of rows in which those events happened."""
 
 

@@ -18,6 +18,7 @@ WHITENINGS = (1e-9, 0.25, 0.5, 0.75, 0.95)
 WEIGHT_STEP = 3.0
 MAX_MIXED_TARGETS = 16
 VALIDATIONS = 10
+STEP_RANGE = 1500, 10_000
 
 
 class Candidate(NamedTuple):
@@ -71,7 +72,7 @@ class Plan:
         large = max(pairs / 4000, (data.x.shape[1] + data.y.shape[1]) / 400)
         width = 64 * (1 + (large > 1) + 2 * (large > 1 and pairs > 2000 and data.y.shape[1] > 200))
         model |= {"hidden_size": width, "latent_size": width // 4, "whiten_x": 0.6 * whitens["x"]}
-        steps = math.sqrt(effort) * np.clip(2000 * (pairs / 240) ** 0.3, 1500, 10_000)
+        steps = math.sqrt(effort) * np.clip(2000 * (pairs / 240) ** 0.3, *STEP_RANGE)
         training = {
             "preset": "automatic",
             "tie_strength": math.inf,
@@ -112,7 +113,7 @@ class Plan:
                 yield best._replace(whitening=best.whitening + change)
             yield best._replace(weight=best.weight + change)
 
-    def options(self, candidate: Candidate) -> dict[str, float]:
+    def options(self, candidate: Candidate) -> dict[str, Any]:
         """Where the pairs' weight has little effect, the search varies that of C."""
         factor, whiten = WEIGHT_STEP**candidate.weight, WHITENINGS[candidate.whitening] * self.whitens
         if self.first_weight is None:

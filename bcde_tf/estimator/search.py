@@ -114,7 +114,7 @@ class Search:
         for i, own in enumerate((x, y)):
             if not candidate.unpaired or (candidate.residual and own is y):
                 unpaired[i] = own[: len(unpaired[i])]
-        pools = {"x_unlabeled": unpaired[0], "y_unlabeled": unpaired[1]}
+        pools: dict[str, Any] = {"x_unlabeled": unpaired[0], "y_unlabeled": unpaired[1]}
         return DataWithBlanks(x, y, **pools, validation=(held_x, held_y), keep_wild=True)
 
     def advance(self, steps: int) -> bool:

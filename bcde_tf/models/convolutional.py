@@ -32,7 +32,7 @@ def conv_decoder(shape: Sequence[int], filters: Sequence[int] = (256, 128, 64, 3
 
 def bodies(x_shape: Sequence[int], y_shape: Sequence[int]) -> dict[str, Any]:
     """Options of a model with small CNNs for whichever of x and y is a rectangle of pixels."""
-    options = {}
+    options: dict[str, Any] = {}
     for side, shape in (("x", x_shape), ("y", y_shape)):
         if len(shape) == 3:
             filters = [min(16 * 2**i, 128) for i in range(max(1, min(shape[:2]).bit_length() - 2))]

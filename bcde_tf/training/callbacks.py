@@ -46,7 +46,7 @@ class Callbacks:
         self.call("on_train_begin", {})
         for listener in self._listeners:
             if isinstance(listener, callbacks.CSVLogger):
-                self._start_log(listener, names, bool(past))
+                self._start_log(listener, names, resumed or bool(past))
             if isinstance(listener, callbacks.ModelCheckpoint) and listener.save_best_only:
                 for value in (logs[listener.monitor] for logs in past if listener.monitor in logs):
                     listener.best = value if listener.monitor_op(value, listener.best) else listener.best

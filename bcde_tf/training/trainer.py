@@ -109,7 +109,7 @@ class Trainer(abc.ABC):
             identity |= {"trainer": type(self).__name__, "data": self.data.fingerprint()}
             directory = RunDirectory(self._directory, identity, self.settings.extendable)
         with directory.locked() if directory else contextlib.nullcontext(), Interrupt() as interrupt:
-            place, places = directory and directory.path.resolve(), _trained_in.setdefault(model, set())
+            place, places = directory.path.resolve() if directory else None, _trained_in.setdefault(model, set())
             resumed = run.begin(directory, self._start, place in places)
             places.add(place)
             try:

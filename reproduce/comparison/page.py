@@ -46,7 +46,7 @@ def plot(scores: Sequence[Score], path: Path) -> None:
             found = {pairs: [score.test_loss for score in _of(scores, method, name, pairs)] for pairs in sizes}
             points = [(pairs, np.mean(values), _error(values)) for pairs, values in found.items() if values]
             style = {"color": "black", "linewidth": 2} if method == "estimator" else {"color": f"C{i}"}
-            axes.errorbar(*np.reshape(points, (-1, 3)).T, marker="os^Do"[i], markersize=4, label=label, **style)
+            axes.errorbar(*np.array(points).reshape(-1, 3).T, marker="os^Do"[i], markersize=4, label=label, **style)
         axes.set(xscale="log", xlabel="pairs", xticks=sizes, xticklabels=sizes, title=title)
         axes.minorticks_off()
     figure.axes[0].set_ylabel("test loss (nats)")

@@ -38,8 +38,8 @@ def publish(runs: Path, results: Path) -> None:
         for name, cells in FIGURES.items():
             if (picture := source.folder / f"{name}.png").exists() and all(map(published.replicates, cells)):
                 shutil.copy(picture, published.folder)
-    present = {score.key for score in scores.read(results / scores.FILE)}
-    if new := [score for score in scores.read(runs / scores.FILE) if score.key not in present]:
+    scored = {score.key for score in scores.read(results / scores.FILE)}
+    if new := [score for score in scores.read(runs / scores.FILE) if score.key not in scored]:
         every = sorted([*scores.read(results / scores.FILE), *new], key=lambda score: score.key)
         files.write_text(results / scores.FILE, "".join(score.line() for score in every))
         comparison.plot(every, results / "compare.png")

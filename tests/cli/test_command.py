@@ -50,7 +50,9 @@ def test_train_and_picture_a_folder_of_images(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("train table.csv", "table.csv is not an .npz file, as numpy.savez writes: it is text, such as CSV"),
+        ("train table.dat", "table.dat is not an .npz file, as numpy.savez writes: it is text, such as CSV"),
+        ("train data.npz --method auto --epochs 3", "--epochs does not apply to --method auto"),
+        ("train ~/no-such-folder", "there is no file or folder /"),
         ("train absent.npz", "No such file"),
         ("train misspelt.npz", "x_unlabelled"),
         ("train objects.npz", "x in objects.npz is not a plain array"),
@@ -64,7 +66,7 @@ def test_train_and_picture_a_folder_of_images(tmp_path, capsys):
 )
 def test_an_error_is_one_line(arguments, message, npz, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "table.csv").write_text("x,y\n1,2\n")
+    (tmp_path / "table.dat").write_text("x,y\n1,2\n")
     (tmp_path / "cut.npz").write_bytes((tmp_path / "data.npz").read_bytes()[:300])
     np.savez("misspelt.npz", x=[1], y=[1], x_unlabelled=[1])
     np.savez("objects.npz", x=np.array([{}]), y=[1])

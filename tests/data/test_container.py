@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from helpers import make
 
+import bcde_tf
 from bcde_tf import SemiSupervisedData
 
 X, Y = np.arange(60.0).reshape(20, 3), np.arange(20.0)
@@ -61,3 +62,26 @@ def test_frames_lists_and_memory_maps_train_like_arrays(tmp_path):
 def test_bad_arrays_are_named(changes, message):
     with pytest.raises(ValueError, match=message):
         SemiSupervisedData(**{"x": X, "y": Y} | changes)
+
+
+def test_columns_go_by_name_in_data_models_and_files(tmp_path):
+    frame = pd.DataFrame(X % 7 + 0.5, columns=["a", "b", "c"])
+    shuffled = frame[["c", "a", "b"]].assign(note="text")
+    data = SemiSupervisedData(frame, Y, x_unlabeled=shuffled, validation=(shuffled, Y))
+    np.testing.assert_array_equal([data.x_unlabeled, data.validation[0]], [frame, frame])
+    make("gsnn", data).model.save(tmp_path / "m.keras")
+    model = bcde_tf.load_model(tmp_path / "m.keras")
+    np.testing.assert_array_equal(model.encode(shuffled), model.encode(frame.to_numpy()))
+    with pytest.raises(ValueError, match="x has no column 'b'"):
+        model.encode(shuffled.drop(columns="b"))
+    with pytest.warns(UserWarning, match="shares no column name"):
+        np.testing.assert_array_equal(model.encode(frame.add_prefix("other ")), model.encode(frame))
+    again = SemiSupervisedData(frame[["c", "a", "b"]], Y, validation=(frame, Y))
+    np.testing.assert_array_equal(bcde_tf.ConditionalTrainer(model, again).data.x, frame)
+
+
+@pytest.mark.parametrize("label", ["day", 0])
+def test_a_date_is_days_whatever_its_unit_or_zone(label):
+    days = pd.Series(np.datetime64("1970-01-11", "s") + Y.astype("timedelta64[D]"))
+    for column in (days, days.astype("datetime64[ns]"), days.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")):
+        np.testing.assert_array_equal(SemiSupervisedData(column.to_frame(label), Y, validation=(Y, Y)).x[:, 0], 10 + Y)

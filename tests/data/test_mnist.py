@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import json
 from pathlib import Path
@@ -67,3 +68,15 @@ def test_impossible_tasks_are_refused(options, message):
 def test_rebuild_names_missing_archives(tmp_path):
     with pytest.raises(ValueError, match="lacks train-images-idx3"):
         mnist.rebuild(tmp_path)
+
+
+def test_a_data_dir_is_read_and_a_damaged_archive_is_named(tmp_path):
+    for name in mnist.ARCHIVES:
+        shape = [12, 4, 4] if "images" in name else [12]
+        content = np.array([0, *shape], ">u4").tobytes() + bytes([1]) * int(np.prod(shape))
+        (tmp_path / name).write_bytes(gzip.compress(content))
+    assert load_task("mnist", data_dir=tmp_path).x.shape == (10, 4)
+    for damaged in (gzip.compress(content)[:-9], gzip.compress(content[:-1]), b"<html>"):
+        (tmp_path / name).write_bytes(damaged)
+        with pytest.raises(ValueError, match=f"{name} is truncated or damaged"):
+            mnist.rebuild(tmp_path)

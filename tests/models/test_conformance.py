@@ -7,6 +7,7 @@ from helpers import TINY, assert_same_weights
 import bcde_tf
 from bcde_tf.methods import make_trainer
 from bcde_tf.models.distributions import stateless_noise
+from bcde_tf.models.mixtures import GaussianMixture, WholeNumbers
 
 NORMAL = np.random.RandomState(0).randn(30, 7)
 # Each likelihood's values, and a grid over its support with the grid's spacing.
@@ -16,12 +17,21 @@ LIKELIHOODS = {
     "gaussian": ("gaussian", 1e4 + 1e-3 * NORMAL, 1e4 + 1e-4 * np.arange(-99, 100), 1e-4),
     "fixed_variance": (bcde_tf.Gaussian(variance=400), 30 * NORMAL, 2.0 * np.arange(-99, 100), 2),
 }
+MIXTURES = {
+    "mixture": (GaussianMixture(2), 5 + NORMAL, 5 + 0.1 * np.arange(-99, 100), 0.1),
+    "counts": (WholeNumbers(2, counts=True), np.round(2 * np.exp(NORMAL / 2)) - 1, np.arange(300), 1),
+    "whole": (WholeNumbers(1), np.round(4 * NORMAL - 7), np.arange(-99, 100), 1),
+}
 
 
-@pytest.mark.parametrize("kind", LIKELIHOODS)
-@pytest.mark.parametrize("method", ["conditional", "hybrid_factored", "cvae", "gsnn", "blend"])
-def test_conformance(method, kind, tmp_path):
-    likelihood, values, grid, spacing = LIKELIHOODS[kind]
+@pytest.mark.parametrize(
+    ("method", "kind"),
+    [(method, kind) for method in ("conditional", "hybrid_factored", "cvae", "gsnn", "blend") for kind in LIKELIHOODS]
+    + [("gsnn", kind) for kind in MIXTURES],
+)
+def test_conformance(method, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("bcde_tf.models.contract.Parts.suits_xla", False)
+    likelihood, values, grid, spacing = (LIKELIHOODS | MIXTURES)[kind]
     x, y = values[:, :6].reshape(30, 2, 3), values[:, 6]
     data = bcde_tf.SemiSupervisedData(x, y, x_unlabeled=x, y_unlabeled=y[:7])
     trainer = make_trainer(method, data, TINY | {"x_likelihood": likelihood, "y_likelihood": likelihood})

@@ -7,6 +7,7 @@ import tensorflow as tf
 from helpers import QUICK, TINY
 
 import bcde_tf
+from bcde_tf.data.problem import DataWithBlanks
 
 NORMAL = np.random.RandomState(0).randn(400, 4)
 KINDS = ["gaussian", "bernoulli", "gaussian", "discretized_logistic"]
@@ -68,3 +69,29 @@ def test_a_whitened_density_is_the_exact_gaussian_that_its_draws_follow(whiten):
 def test_impossible_spaces_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         bcde_tf.BCDE.for_data(bcde_tf.SemiSupervisedData(NORMAL, MIXED), **options)
+
+
+def test_a_blank_is_left_out_of_the_density_and_marked_for_the_encoder():
+    blanked = np.where(np.random.RandomState(1).rand(400, 4) < [0.3, 0.3, 0, 0], np.nan, MIXED)
+    data = DataWithBlanks(NORMAL, blanked, validation=(NORMAL, blanked))
+    space = bcde_tf.GSNN.for_data(data, y_likelihood=KINDS, y_layout={"marked": [0, 1]}, **TINY).parts.y
+    p, observed = space.distribution([tf.zeros([400, size]) for size in space.outputs.values()]), space.observe(blanked)
+    first = scipy.stats.norm(np.nanmean(blanked[:, 0]), np.nanstd(blanked[:, 0]) * np.sqrt(np.log(2) + 1e-5))
+    missing = np.isnan(blanked[:, 0]) * first.logpdf(MIXED[:, 0]) + np.isnan(blanked[:, 1]) * np.log(0.5)
+    whole = space.log_prob(p, space.observe(MIXED))
+    np.testing.assert_allclose(space.log_prob(p, observed), whole - missing, atol=1e-3)
+    np.testing.assert_array_equal(observed.input[:, 4:], np.isnan(blanked[:, :2]))
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_fill_value_is_refused_by_its_row(side):
+    pairs = [NORMAL.copy(), NORMAL.copy()]
+    model = bcde_tf.CVAE.for_data(bcde_tf.SemiSupervisedData(*pairs), **TINY)
+    pairs[side][3, 1] = 9.97e36
+    with pytest.raises(ValueError, match=rf"{'xy'[side]} has 9.97e\+36 in row 3, column 1.*fill value"):
+        model.log_prob(*pairs)
+    # Within the limit, large weights can still overflow.
+    pairs[side][3, 1] = 1e14
+    model.set_weights([weights * 9 if weights.ndim == 2 else weights for weights in model.get_weights()])
+    with pytest.raises(ValueError, match="row 3 is too far"):
+        model.log_prob(*pairs, jit_compile=False)

@@ -35,13 +35,15 @@ def serial_results(folder):
 
 def test_a_failed_run_stops_no_other_and_a_cluster_that_loses_a_worker_gives_the_same_records(tmp_path):
     expected = serial_results(tmp_path / "serial")
-    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_port=0) as cluster:
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with distributed.LocalCluster(n_workers=0, **local, scheduler_kwargs={"allowed_failures": 0}) as cluster:
         worker = ["-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--host=127.0.0.1", "--nthreads=1"]
         worker += ["--no-nanny", "--no-dashboard"]
         driver = [*SMOKE, "--seed=1,2,3", f"--runs={tmp_path}", f"--scheduler={cluster.scheduler_address}"]
-        processes = [
-            subprocess.Popen([sys.executable, *a], env=ENVIRONMENT, cwd=ROOT) for a in (worker, worker, driver)
-        ]
+        waiting = subprocess.Popen([sys.executable, *driver], env=ENVIRONMENT, cwd=ROOT, stderr=subprocess.PIPE)
+        said = waiting.stderr.readline()
+        processes = [subprocess.Popen([sys.executable, *worker], env=ENVIRONMENT, cwd=ROOT) for _ in range(2)]
+        processes.append(waiting)
 
         def training_worker():
             assert processes[2].poll() is None
@@ -63,6 +65,7 @@ def test_a_failed_run_stops_no_other_and_a_cluster_that_loses_a_worker_gives_the
             for process in processes:
                 process.kill()
                 process.wait()
+    assert said.startswith(b"Waiting for workers")
     assert all(path.read_bytes() == content for path, content in finished.items())
     assert len(list(tmp_path.glob("smoke/records/*"))) == 3
     assert len({record.test_loss for record in results(tmp_path)}) == 3

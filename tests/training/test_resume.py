@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import tf_keras
-from helpers import ENVIRONMENT, assert_same_weights, binary_data, make, wait_for
+from helpers import ENVIRONMENT, assert_same_weights, binary_data, interrupt, make, python, wait_for
 
 import bcde_tf
 
@@ -93,3 +93,34 @@ def test_a_non_finite_loss_names_its_step_and_keeps_the_checkpoint(tmp_path):
     assert np.isfinite(kernel.numpy()).all()
     assert isinstance(history := trainer.fit(), bcde_tf.History)
     assert np.isfinite(history["loss"]).sum() == 5
+
+
+def test_other_starting_weights_are_refused_and_the_runs_own_are_not(tmp_path):
+    first = make("gsnn", epochs=2, directory=tmp_path)
+    first.fit()
+    tuned, continued = (make("gsnn", epochs=2, directory=tmp_path) for _ in range(2))
+    tuned.model.set_weights([1.01 * weights for weights in first.model.get_weights()])
+    with pytest.raises(ValueError, match="began with other weights"):
+        tuned.fit()
+    continued.model.set_weights(first.model.get_weights())
+    assert len(continued.fit()["loss"]) == 2
+
+
+def test_sigterm_saves_and_then_ends_the_process(tmp_path):
+    script = """
+import conftest, signal, sys
+from helpers import at_epoch, make
+make("gsnn", epochs=9, directory=sys.argv[1]).fit([at_epoch(5, lambda: signal.raise_signal(signal.SIGTERM))])
+"""
+    assert python("-c", script, tmp_path).returncode == -signal.SIGTERM
+    assert steps_taken(tmp_path) == {"training": 24}
+
+
+@pytest.mark.parametrize("layer", ["Dropout", "GaussianNoise", "AlphaDropout"])
+def test_a_users_noisy_layer_follows_the_seed_and_resumes_exactly(layer, tmp_path):
+    def trainer(rate=0.5, **options):
+        body = tf_keras.Sequential([tf_keras.layers.Dense(4), getattr(tf_keras.layers, layer)(rate)])
+        return make("gsnn", model_options={"x_encoder": body}, epochs=3, jit_compile=layer == "Dropout", **options)
+
+    interrupt(trainer(directory=tmp_path), 1)
+    assert trainer(directory=tmp_path).fit()["loss"] == trainer().fit()["loss"] != trainer(0.0).fit()["loss"]

@@ -1,0 +1,84 @@
+"""Folders of images as people have them."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from bcde_tf import load_task
+
+DRAWINGS = (np.random.RandomState(0).rand(12, 8, 8) < 0.4).astype(np.uint8)
+
+
+def save(folder, images, suffix="png"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for i, pixels in enumerate(images):
+        Image.fromarray(pixels).save(folder / f"{i:02}.{suffix}", "JPEG" if suffix == "jfif" else None)
+    return folder
+
+
+def everything(task):
+    return np.concatenate([task.to_images(*pairs) for pairs in ((task.x, task.y), task.validation, task.test)])
+
+
+@pytest.mark.parametrize("ink", [0, 255])
+def test_a_drawing_stands_out_from_its_transparent_ground(ink, tmp_path):
+    clear = save(tmp_path / "a", [np.dstack([ink + 0 * d] * 3 + [255 * d]) for d in DRAWINGS])
+    opaque = save(tmp_path / "b", 255 * (DRAWINGS if ink else 1 - DRAWINGS))
+    np.testing.assert_array_equal(everything(load_task(clear)), everything(load_task(opaque)))
+
+
+def test_masks_of_0_and_1_stay_as_they_are(tmp_path):
+    assert everything(load_task(save(tmp_path, DRAWINGS), binarize=True)).sum() == DRAWINGS.sum()
+
+
+def test_links_formats_and_pages_are_read_and_the_rest_is_named(tmp_path):
+    folder = tmp_path / "f"
+    save(folder / "a", DRAWINGS[:2], "jfif")
+    save(folder / "b", DRAWINGS[:2], "avif")
+    (folder / "linked").symlink_to(save(tmp_path / "elsewhere", DRAWINGS[:2]))
+    (folder / "a/loop").symlink_to(folder)
+    first, *others = map(Image.fromarray, DRAWINGS[:3])
+    first.save(folder / "pages.tif", append_images=others)
+    (folder / "phone.heic").write_bytes(b"")
+    with pytest.warns(UserWarning, match=r"1 files, such as .*phone\.heic.*left out"):
+        assert len(everything(load_task(folder))) == 9
+
+
+def test_16_bit_colour_is_cut_with_a_warning(tmp_path):
+    import tensorflow as tf
+
+    for i in range(4):
+        (tmp_path / f"{i}.png").write_bytes(tf.io.encode_png(np.full((4, 4, 3), 0x1234, np.uint16)).numpy())
+    with pytest.warns(UserWarning, match="16 bits"):
+        assert set(everything(load_task(tmp_path)).ravel()) == {0x12}
+
+
+def test_train_and_test_subfolders_are_the_splits_and_hold_classes(tmp_path):
+    for split, level in (("train", 0), ("Test", 200)):
+        for label, name in enumerate(("cat", "dog")):
+            save(tmp_path / split / name, DRAWINGS * 0 + level + label)
+    task = load_task(tmp_path)
+    assert (len(task.x), task.x.max(), task.validation[0].max(), len(task.test[0])) == (20, 1, 1, 24)
+    np.testing.assert_array_equal(task.labels["test"], task.test[0][:, 0] - 200)
+
+
+def test_a_folder_named_mnist_is_the_users_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mnist").mkdir()
+    assert len(load_task("mnist").x) == 50_000
+    save(tmp_path / "mnist", DRAWINGS)
+    with pytest.warns(UserWarning, match="not the data set mnist"):
+        assert len(load_task("mnist", n_labeled=3).x_unlabeled) == 5
+
+
+@pytest.mark.parametrize(("crop", "bright"), [(None, 0.5), (True, 1), (10, 1)])
+def test_mixed_sizes_are_squashed_or_cropped(crop, bright, tmp_path):
+    save(
+        tmp_path,
+        [np.pad(np.full((side, side), 255, np.uint8), [(0, 0), (side // 2,) * 2]) for side in (20, 40, 60, 80)],
+    )
+    with pytest.raises(ValueError, match="--size"):
+        load_task(tmp_path)
+    task = load_task(tmp_path, size=6, crop=crop, architecture="conv")
+    assert task.x.shape[1:] == task.y.shape[1:] == (3, 6, 1)
+    assert everything(task).mean() / 255 == pytest.approx(bright, abs=0.03)
