@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 import warnings
 from typing import Any, NoReturn
 
@@ -105,10 +106,10 @@ def days(moments: pd.Series) -> np.ndarray:
 
 
 def level_key(level: str, exact: bool) -> str:
-    """What makes two spellings one level: 1 is 1.0 and, unless `exact`, True is TRUE."""
+    """What makes two spellings one level: 1 is 1.0 and, unless `exact`, Male is MALE with a full stop."""
     if re.fullmatch(r"-?\d+(\.0*)?", level):
         return str(int(level.partition(".")[0]))
-    return level if exact else level.casefold()
+    return level if exact else " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
 
 
 def warn(message: str) -> None:

@@ -136,7 +136,7 @@ class Category(Column):
     """Levels, the most frequent first.
 
     Attributes:
-        exact: Whether levels that differ only in their letter case are apart.
+        exact: Whether levels that differ only in letter case, spacing or a full stop are apart.
     """
 
     levels: tuple[Any, ...] = ()
@@ -160,7 +160,7 @@ class Category(Column):
             raise ValueError(f"the target {name!r} has only one level")
         for same in spellings.values():
             if not exact and len(found := sorted({_text(level) for level, _ in same})) > 1:
-                cells.warn(f"column {name!r}: {found} are one level; give its kind as category to keep cases apart")
+                cells.warn(f"column {name!r}: {found} are one level; give its kind as category to keep them apart")
         order = sorted(spellings, key=lambda key: (-sum(count for _, count in spellings[key]), key))
         return cls(name, tuple(_plain(spellings[key][0][0]) for key in order), exact)
 

@@ -45,7 +45,9 @@ def _read_text(path: Path) -> pd.DataFrame:
             "sample_size": -1,
             "parallel": False,
         }
-        return database.read_csv(glob.escape(str(path.absolute())), hive_partitioning=False, **options).df()
+        return database.read_csv(
+            glob.escape(str(path.absolute())), hive_partitioning=False, strict_mode=False, **options
+        ).df()
 
 
 def _read_xlsx(path: Path) -> pd.DataFrame:

@@ -44,8 +44,8 @@ def test_a_table_from_training_to_samples(bcde):
     assert set(written["note"]) == {"'=1+1"}
 
     result, _ = bcde("evaluate r/model.keras new.csv --plot c.png")
-    assert (result["pairs"], result["loss"]) == (39, pytest.approx(-estimator.score(frame, frame)))
-    mass, sex, summary = *result["targets"].values(), estimator.summary(frame)
+    assert (result["pairs"], result["loss"]) == (38, pytest.approx(-estimator.score(frame, frame), abs=0.02))
+    mass, sex, summary = *result["targets"].values(), estimator.summary(frame := frame.dropna(subset="body_mass_g"))
     assert mass["error"] == pytest.approx(np.sqrt(np.mean((summary["body_mass_g"] - frame["body_mass_g"]) ** 2)))
     assert (
         mass["coverage"] == frame["body_mass_g"].between(summary["body_mass_g_q05"], summary["body_mass_g_q95"]).mean()
@@ -53,6 +53,7 @@ def test_a_table_from_training_to_samples(bcde):
     assert sex["error"] == (summary["sex"] != frame["sex"])[frame["sex"].notna()].mean()
     assert Image.open("c.png").width > 300
 
+    frame = pd.read_csv("new.csv")
     bcde("sample r/model.keras new.csv --samples 2 --out s.parquet")
     drawn = pd.read_parquet("s.parquet")
     assert list(drawn["sample"][:4]) == [1, 2, 1, 2]

@@ -20,6 +20,8 @@ SAVED = {
     "spreadsheet title.csv": f"Palmer penguins,,,,,,,\n,,,,,,,\n{TEXT},,,,,,,\n",
     "windows [1].csv": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "empty rows.csv": TEXT.replace("\nGentoo", "\n\nGentoo"),
+    "mixed ends.csv": TEXT.replace("2008\n", "2008\r\n"),
+    "full stops.csv": TEXT.replace("female,2008", "Female.,2008"),
     "capitals.csv": TEXT.upper(),
     "packed.csv.gz": lambda path: path.write_bytes(gzip.compress(TEXT.encode())),
     "table.parquet": FRAME.to_parquet,

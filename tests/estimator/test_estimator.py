@@ -51,7 +51,8 @@ def test_a_linear_gaussian_problem_is_solved_saved_and_pickled(tmp_path):
 
 def test_two_modes_stay_apart():
     y = Y * 0 + X[:, :2] + np.where(GENERATOR.rand(2500, 1) < 0.3, 2, -2) + 0.2 * NOISE
-    offsets = DensityEstimator(**QUIET).fit(X[:1000], y[:1000]).sample(X[2000:], 10, seed=0)[..., 0] - X[2000:, 0]
+    estimator = DensityEstimator(effort=0.35, verbose=False).fit(X[:1000], y[:1000])
+    offsets = estimator.sample(X[2000:], 10, seed=0)[..., 0] - X[2000:, 0]
     assert (abs(offsets) < 1).mean() < 0.03
     assert (offsets > 0).mean() == pytest.approx(0.3, abs=0.06)
 
@@ -61,8 +62,7 @@ def test_it_follows_scikit_learn_and_compiles_once(monkeypatch):
     assert clone(estimator).get_params() == estimator.get_params()
     with pytest.raises(NotFittedError):
         estimator.predict(X)
-    with pytest.warns(UserWarning, match="baseline wins"):
-        first = clone(estimator).fit(X[:200], Y[:200]).score(X[200:400], Y[200:400])
+    first = clone(estimator).fit(X[:200], Y[:200]).score(X[200:400], Y[200:400])
     monkeypatch.setattr(compiled.Compiled, "_trace", None)
     assert cross_val_score(estimator, X[:400], Y[:400], cv=2, error_score="raise")[1] == first
 
@@ -118,7 +118,8 @@ def test_a_table_with_blanks_gets_probabilities_that_its_draws_follow(tmp_path):
 def test_a_blank_among_whitened_targets_is_scored_by_members_that_do_not_whiten(monkeypatch):
     skip_compilation(monkeypatch)
     x, y = pd.DataFrame(X[:60]), pd.DataFrame(Y[:60], columns=["a", "b"])
-    estimator = DensityEstimator(**QUIET).fit(x, y)
+    with pytest.warns(UserWarning, match="baseline wins"):
+        estimator = DensityEstimator(**QUIET).fit(x, y)
     assert any(member.parts.y.mixed.any() for member in estimator.members_)
     grid = pd.DataFrame({"a": np.linspace(-40, 40, 400), "b": np.nan})
     assert np.exp(estimator.log_prob(x.iloc[[0] * 400], grid, 300)).sum() * 80 / 399 == pytest.approx(1, abs=0.15)
