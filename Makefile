@@ -20,7 +20,7 @@ on = $(filter-out 0,$($(1)))
 OPTIONS = $(call option,recipe,RECIPE) $(call option,replicates,REPLICATES) $(call option,runs,RUNS) \
 	$(call option,method,METHOD) $(call option,n-labeled,N_LABELED) $(call option,seed,SEED) \
 	$(call option,data,DATA) $(if $(call on,DOWNLOAD),--download) $(if $(call on,DRY_RUN),--dry-run) \
-	$(call option,jobs,JOBS) $(call option,threads,THREADS) $(call option,scheduler,SCHEDULER)
+	$(if $(call on,REUSE),--reuse) $(call option,jobs,JOBS) $(call option,threads,THREADS) $(call option,scheduler,SCHEDULER)
 # Python caches each module's bytecode at its first use. Without that, every start would compile TensorFlow again.
 unexport PYTHONDONTWRITEBYTECODE
 # With GPU=1, a program that finds none stops and says why.
@@ -48,6 +48,7 @@ make install            only make .venv, as every target does first; GPU=1 adds 
 
 Options of tables and figures:
   RECIPE=paper|fast|smoke  REPLICATES=3  RUNS=runs
+  REUSE=1                                         count the published runs too
   METHOD=hybrid,cvae  N_LABELED=5000  SEED=0,1    train only these
   DATA=data  DOWNLOAD=1                           where SVHN and CelebA come from
   JOBS=2  THREADS=1  SCHEDULER=tcp://...  DRY_RUN=1

@@ -53,13 +53,17 @@ def plot_completions(
     n_samples: int = 3,
     seed: int = 0,
 ) -> Figure:
-    """The first test images, and under them the decoder's mean at draws of z, from a model or several by name."""
+    """The first test images, and under them samples of y given x from a model, or from several by name.
+
+    Unless the images are binary, a sample is the decoder's mean at a draw of z.
+    """
     if not isinstance(data, ImageTask) or data.test is None:
         raise ValueError("plot_completions needs an image task from load_task")
     x, y = (part[: checks.integer("n_images", n_images, 1, 100)] for part in data.test)
     models = model if isinstance(model, Mapping) else {"Samples": model}
     count = checks.integer("n_samples", n_samples, 1, 100)
-    panels = {name: each.sample(x, count, decoder_mean=True, seed=seed) for name, each in models.items()}
+    binary = max(x.max(), y.max()) <= 1
+    panels = {name: each.sample(x, count, decoder_mean=not binary, seed=seed) for name, each in models.items()}
     return saved(image_rows(data, x, [("Original", y[None]), *panels.items()]), path)
 
 

@@ -32,6 +32,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seed", type=numbers, help="train these seeds, in place of 0 to replicates - 1")
     parser.add_argument("--data", type=files.as_path, default=Path("data"), help="the folder with SVHN and CelebA")
     parser.add_argument("--download", action="store_true", help="get them through tensorflow-datasets instead")
+    parser.add_argument("--reuse", action="store_true", help="count the published records too")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--threads", type=int, help="for each run")
     parser.add_argument("--scheduler", help="the address of a Dask scheduler")
@@ -67,7 +68,7 @@ def main() -> int:
     runs = [Run(root, recipe, cell, seed) for cell in cells for seed in seeds]
     shown = [run for run in runs if figure_names and run.cell not in FIGURES["figure4"]]
 
-    todo = runner.missing(runs, Shelf(folder), with_models=shown)
+    todo = runner.missing(runs, Shelf(folder, arguments.reuse), with_models=shown)
     problems = runner.check_data([*todo, *shown], data_dir)
     for problem in problems.values():
         print(f"error: {problem}", file=sys.stderr)
@@ -79,10 +80,12 @@ def main() -> int:
         return 1
 
     def write_tables() -> None:
-        shelf = Shelf(folder)
+        shelf = Shelf(folder, arguments.reuse)
         for name in table_names:
             tables.write(name, shelf)
 
+    if todo:
+        print(runner.plan(todo), flush=True)
     write_tables()
     resources = runner.Resources(data_dir, arguments.jobs, arguments.threads, arguments.scheduler)
     failed = runner.train_all(todo, resources, write_tables) if todo else []
@@ -94,7 +97,7 @@ def main() -> int:
         for name in figure_names or ["sweep"]:
             own = [run for run in runs if run.cell in FIGURES.get(name, [])]
             if name == "sweep" or (own and own[0].cell.source not in problems and not set(own) & set(failed)):
-                print("Wrote", figures.draw(name, own, Shelf(folder), data_dir))
+                print("Wrote", figures.draw(name, own, Shelf(folder, arguments.reuse), data_dir))
     if failed:
         print(f"error: {len(failed)} of {len(todo)} runs failed; the same command tries them again", file=sys.stderr)
     return int(bool(failed or problems))

@@ -1,6 +1,7 @@
-"""The calls that made the runs in `stored/`, in the public interface of the first release."""
+"""The calls that made the runs in `stored/`, in the public interface of their release."""
 
 import numpy as np
+import pandas as pd
 
 import bcde_tf
 
@@ -44,3 +45,29 @@ def cvae(directory):
 
 
 RUNS = {run.__name__: run for run in (automatic, factored, pretrained, cvae)}
+
+
+def weighted(directory):
+    """The run in `stored/weighted-v2`, on data frames."""
+    x, y = (pd.DataFrame(np.sin(np.arange(120.0) ** power).reshape(40, 3), columns=list("abc")) for power in (1, 2))
+    data = bcde_tf.SemiSupervisedData(x, y, x_unlabeled=x)
+    options = {"tie_strength": np.inf, "pair_weight": 2, "conditional_weight": 3, "epochs": 4, "validate_every": 1}
+    model = bcde_tf.BCDE.for_data(data, whiten=0.5, **TINY)
+    return bcde_tf.HybridTrainer(model, data, **options, directory=directory, **QUICK)
+
+
+def table():
+    """The rows of `stored/estimator-v2`, with every kind of column."""
+    rows = np.arange(60)
+    x = {
+        "real": np.sin(rows),
+        "hour": rows % 24,
+        "day": pd.date_range("2024", periods=60, freq="31h"),
+        "flag": rows > 9,
+    }
+    y = {
+        "size": 9 * np.sin(rows) + np.cos(rows**2),
+        "count": (rows % 2) * rows,
+        "colour": np.array(["r", "g", "?"])[rows % 3],
+    }
+    return pd.DataFrame(x), pd.DataFrame(y)

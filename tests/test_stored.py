@@ -7,12 +7,14 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import tf_keras
-from helpers import make
-from stored_runs import RUNS
+from helpers import make, skip_compilation
+from stored_runs import RUNS, table, weighted
 
 import bcde_tf
+from reproduce.comparison import scores
 from reproduce.running.records import Record
 
 STORED = Path(__file__).parent / "stored"
@@ -64,6 +66,34 @@ def test_a_released_run_starts_and_resumes_alike(name, tmp_path):
     assert (begun[0], history.best_epoch) == (expected["epochs_done"], expected["best_epoch"])
     np.testing.assert_allclose(history["loss"], expected["losses"], rtol=1e-3)
     np.testing.assert_allclose(trainer.model.log_prob(*trainer.data.validation), expected["log_prob"], rtol=3e-3)
+
+
+def test_model_joint_and_checkpoint_version_2(tmp_path):
+    folder = STORED / "weighted-v2"
+    shutil.copy(folder / "checkpoint.npz", tmp_path)
+    trainer, expected = weighted(tmp_path), np.load(folder / "expected.npz")
+    x, y = (pd.DataFrame(part, columns=list("abc"))[list("cab")] for part in trainer.data.validation)
+    for name in ("model", "joint"):
+        found = bcde_tf.load_model(folder / f"{name}.keras").log_prob(x, y, jit_compile=False)
+        np.testing.assert_allclose(found, expected[name], rtol=1e-4)
+    losses = trainer.fit()["loss"]
+    assert losses[:2] == list(expected["losses"][:2])
+    np.testing.assert_allclose(losses, expected["losses"], rtol=1e-3)
+
+
+def test_estimator_version_2(monkeypatch):
+    skip_compilation(monkeypatch)
+    estimator, expected = (
+        bcde_tf.load_model(STORED / "estimator-v2/model.keras"),
+        np.load(STORED / "estimator-v2/expected.npz"),
+    )
+    np.testing.assert_allclose(estimator.log_prob(*table(), 40), expected["log_prob"], rtol=1e-4)
+    assert estimator.report_["validation_loss"] == expected["validation_loss"]
+
+
+def test_comparison_score_version_1():
+    (score,) = scores.read(STORED / "compare-v1.jsonl")
+    assert (score.key, score.test_loss) == (("ridge", "fsdd", 300, 0), pytest.approx(71.74, abs=0.01))
 
 
 def weight_keys(path):

@@ -81,7 +81,7 @@ def build_parser() -> Parser:
     sample.add_argument(
         "--out", type=as_path, help="a table (samples.csv), an .npz file (samples.npz) or a .png picture"
     )
-    sample.add_argument("--decoder-mean", action="store_true", help="draw only z, as a picture always does")
+    sample.add_argument("--decoder-mean", action="store_true", help="draw only z, and give the decoder's mean")
     return parser
 
 

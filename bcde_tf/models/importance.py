@@ -15,6 +15,7 @@ from bcde_tf.models.ladder import Estimate
 from bcde_tf.models.space import as_tensor_type
 
 MAX_ROWS = 200
+FEW_ROWS = 2
 MAX_SAMPLES_A_PASS = 10
 Estimator = Callable[[Noise], Estimate]
 """Draws the log-weights of rows that the encoders have already read."""
@@ -41,9 +42,10 @@ class ImportanceSampler:
             key = parts.architecture and ("importance", parts.architecture, at_once)
             block = functools.partial(self._block, parts, at_once, xla)
             self._compiled[at_once, xla] = Compiled(block, parts.weights(), key, xla)
-        # Blocks have one size, the last being padded, so one compilation serves any number of rows.
+        # Blocks have one size, the last being padded, so one compilation serves any number of rows but a very few.
         explained = max(batch)
         rows, total = int(np.clip(2**17 // parts.spaces[explained].size, 8, MAX_ROWS)), len(batch[explained])
+        rows = FEW_ROWS if total <= FEW_ROWS else rows
         result = np.empty(total, np.float32)
         for number, start in enumerate(range(0, total, rows)):
             index = np.minimum(np.arange(start, start + rows), total - 1)

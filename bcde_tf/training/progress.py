@@ -7,21 +7,32 @@ from collections.abc import Mapping
 from tqdm.auto import tqdm
 
 SECONDS_BETWEEN_LINES = 60
+SECONDS_FOR_A_PACE = 10
 
 
 class Progress:
-    """A bar on a terminal or in a notebook. A log gets a line a minute, and one at the end."""
+    """A bar on a terminal or in a notebook. A log gets a line a minute, and one at the end.
+
+    The pace counts from the end of the first steps, since those include compilation.
+    """
 
     def __init__(self, name: str, done: int, total: int, verbose: bool) -> None:
         interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
-        self._bar = tqdm(desc=name, initial=done, total=total, unit="step", disable=not (verbose and interactive))
-        self._logging = verbose and not interactive
-        self._name, self._first, self._done, self._total = name, done, done, total
+        self._logging, self._showing = verbose and not interactive, verbose and interactive
+        self._name, self._done, self._total = name, done, total
+        self._bar = tqdm(bar_format=f"{name}: compiling", leave=False, disable=not self._showing)
+        self._first: int | None = None
         self._started = self._last_line = time.monotonic()
         self._shown: dict[str, str] = {}
 
     def advance(self, steps: int) -> None:
         self._done += steps
+        if self._first is None:
+            self._first, self._started = self._done, time.monotonic()
+            self._bar.close()
+            options = {"initial": self._done, "total": self._total, "smoothing": 0}
+            self._bar = tqdm(desc=self._name, unit="step", disable=not self._showing, **options)
+            return
         self._bar.update(steps)
         if time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
             self._line()
@@ -36,8 +47,11 @@ class Progress:
 
     def _line(self) -> None:
         self._last_line = time.monotonic()
-        if self._logging and self._done > self._first:
-            left = (self._last_line - self._started) * (self._total - self._done) / (self._done - self._first)
-            losses = "".join(f", {name} {value}" for name, value in self._shown.items())
-            line = f"{self._name}: step {self._done:,} of {self._total:,}{losses}, {tqdm.format_interval(left)} left"
-            print(line, file=sys.stderr, flush=True)
+        if not self._logging or self._first is None:
+            return
+        parts = [f"step {self._done:,} of {self._total:,}", *(f"{name} {value}" for name, value in self._shown.items())]
+        if (elapsed := self._last_line - self._started) > SECONDS_FOR_A_PACE and self._first < self._done < self._total:
+            parts.append(
+                f"{tqdm.format_interval(elapsed * (self._total - self._done) / (self._done - self._first))} left"
+            )
+        print(f"{self._name}: {', '.join(parts)}", file=sys.stderr, flush=True)

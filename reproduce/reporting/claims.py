@@ -71,16 +71,21 @@ def _ordering(comparisons: list[Comparison], shelf: Shelf) -> str:
     found = dict(margins())
     if not found:
         return ""
-    held = sum(margin.mean > 0 for margin in found.values())
-    clear = sum(m.standard_error is not None and m.mean > 2 * m.standard_error for m in found.values())
-    verdict = _verdict(held, len(found))
-    if held == len(found) < len(comparisons):
-        verdict = "Not contradicted, but only partly tested"
-    evidence = "".join(f"\n    - {where}: {margin}" for where, margin in found.items())
-    return (
-        f"{verdict}. Comparisons run: {len(found)} of {len(comparisons)}. It holds in {held}, and by "
-        f"more than two standard errors in {clear}.{evidence}"
-    )
+    sides = {where: _side(margin) for where, margin in found.items()}
+    counts = {side: list(sides.values()).count(side) for side in ("for", "against", "unresolved")}
+    verdict = _verdict(counts["for"], len(found)) if counts["unresolved"] < len(found) else "Unresolved"
+    if counts["for"] == len(found) < len(comparisons):
+        verdict = "Borne out where tested"
+    evidence = "".join(f"\n    - {where}: {margin}, {sides[where]}" for where, margin in found.items())
+    tally = ", ".join(f"{count} {side}" for side, count in counts.items())
+    return f"{verdict}. Comparisons run: {len(found)} of {len(comparisons)}; {tally}.{evidence}"
+
+
+def _side(margin: Score) -> str:
+    """A difference within two standard errors, or without one, decides nothing."""
+    if margin.standard_error is None or abs(margin.mean) <= 2 * margin.standard_error:
+        return "unresolved"
+    return "for" if margin.mean > 0 else "against"
 
 
 def _overfitting(shelf: Shelf) -> str:

@@ -7,6 +7,7 @@ import concurrent.futures
 import functools
 import json
 import multiprocessing
+import statistics
 import sys
 from pathlib import Path
 
@@ -14,8 +15,23 @@ from bcde_tf import files
 from bcde_tf.compatibility import essential
 from reproduce.paper.cells import TEST_IMAGES, TRAINING_IMAGES, VALIDATION_IMAGES
 from reproduce.paper.recipes import RunSettings
+from reproduce.running.records import PUBLISHED, PUBLISHED_RECIPES, Shelf
 
+STARTING_SECONDS = 8
 FILE = Path(__file__).with_name("flops.json")
+
+
+def core_seconds(settings: RunSettings) -> float:
+    """The time of a run on one core, at the median pace of the published runs."""
+    return STARTING_SECONDS + run_flops(settings) * _pace()
+
+
+@functools.cache
+def _pace() -> float:
+    records = [record for recipe in PUBLISHED_RECIPES for record in Shelf(PUBLISHED / recipe).records]
+    on_cpu = [record for record in records if record.provenance["device"].startswith("CPU")]
+    paces = [r.provenance["seconds"] * r.provenance["threads"] / run_flops(r.settings) for r in on_cpu]
+    return statistics.median(paces or [1 / 30e9])
 
 
 def run_flops(settings: RunSettings) -> float:

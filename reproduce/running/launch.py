@@ -6,13 +6,13 @@ import multiprocessing
 import os
 import sys
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.context import ForkServerContext
 from pathlib import Path
 
 from bcde_tf.cli.errors import describe
+from bcde_tf.runtime import start_tensorflow
 from reproduce.running import machine
 from reproduce.running.records import Record, Run
 from reproduce.running.train import train
@@ -28,15 +28,17 @@ def _fork_server() -> ForkServerContext:
     return context
 
 
-def probe() -> dict[str, float]:
-    """`machine.speed`, and the seconds to start TensorFlow. In a child, since this process must not hold the GPU."""
-    started = time.monotonic()
+def check_start() -> None:
+    """Stop once, and not in every run, if TensorFlow or a wanted GPU is missing. This process must not hold the GPU."""
     with concurrent.futures.ProcessPoolExecutor(1, _fork_server()) as pool:
         try:
-            pool.submit(os.getpid).result()
-            return {"startup": time.monotonic() - started} | pool.submit(machine.speed).result()
+            pool.submit(_start).result()
         except (ImportError, concurrent.futures.BrokenExecutor) as error:
             raise RuntimeError(f"TensorFlow does not start on this machine: {error}") from None
+
+
+def _start() -> None:
+    start_tensorflow()
 
 
 def launch(run: Run, data_dir: Path | None, environment: dict[str, str], verbose: bool) -> Outcome:

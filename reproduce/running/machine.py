@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from bcde_tf import files
-from bcde_tf.runtime import start_tensorflow
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 LIBRARIES = ("tensorflow", "tf-keras", "tensorflow-probability", "numpy")
@@ -84,10 +83,3 @@ def large_product() -> tuple[Callable[[], object], float]:
     product = tf.function(lambda a: tf.matmul(a, a), jit_compile=True)
     product(matrix)
     return lambda: product(matrix)[0, 0].numpy(), 2.0 * 2048**3
-
-
-def speed() -> dict[str, float]:
-    """The device's best rate in FLOPs a second, and the number of GPUs. This starts TensorFlow."""
-    gpus = len(start_tensorflow().config.list_physical_devices("GPU"))
-    work, flops = large_product()
-    return {"rate": flops / min(seconds(work) for _ in range(3)), "gpus": gpus}

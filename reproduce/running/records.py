@@ -14,6 +14,8 @@ from reproduce.paper.cells import Cell
 from reproduce.paper.recipes import RECIPES, RunSettings
 
 FORMAT_VERSION = 1
+PUBLISHED = Path(__file__).resolve().parents[2] / "results"
+PUBLISHED_RECIPES = ("paper", "fast")
 
 
 def fingerprint(settings: RunSettings) -> str:
@@ -98,11 +100,16 @@ class Run:
 
 
 class Shelf:
-    """The records in one recipe's folder. A run that is there twice counts once, as it first finished."""
+    """The records in one recipe's folder. A run that is there twice counts once, as it first finished.
 
-    def __init__(self, folder: Path) -> None:
+    Args:
+        reuse: Count the recipe's published records too.
+    """
+
+    def __init__(self, folder: Path, reuse: bool = False) -> None:
         self.folder, self.recipe = folder, folder.name
-        paths = [path for path in (folder / "records").rglob("*.json") if not path.name.startswith(".")]
+        places = [folder / "records", *[PUBLISHED / self.recipe / "records"] * reuse]
+        paths = [path for place in places for path in place.rglob("*.json") if not path.name.startswith(".")]
         found = sorted(map(Record.read, sorted(paths)), key=lambda record: record.provenance["finished"], reverse=True)
         self.records = sorted({record.name: record for record in found}.values(), key=lambda record: record.name)
         self._by_settings = defaultdict(list)

@@ -11,9 +11,8 @@ from reproduce.running import cost, launch, machine
 from reproduce.running.records import Run, Shelf
 from reproduce.running.train import is_stand_in
 
-# Seconds a run takes for each second of its products at the best rate, and its fixed cost in TensorFlow imports.
-SLOWDOWN = 2.0
-IMPORTS_A_RUN = {False: 1.5, True: 4.0}
+CHEAPER = {"paper": "fast", "fast": "smoke"}
+MAX_LISTED = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,12 +25,18 @@ class Resources:
     scheduler: str | None = None
 
 
-def missing(runs: Iterable[Run], shelf: Shelf, with_models: Iterable[Run] = ()) -> list[Run]:
-    """The runs to train: a replicate at a time, and within one the cheapest first."""
+def missing(runs: Sequence[Run], shelf: Shelf, with_models: Iterable[Run] = ()) -> list[Run]:
+    """The runs to train: a replicate at a time, within one the cheapest column first, and its cheapest run first."""
     recorded = {record.name for record in shelf.records}
     wanted = [run for run in runs if run.name not in recorded]
     wanted += [run for run in with_models if run.name not in recorded or not run.model_file.exists()]
-    return sorted(dict.fromkeys(wanted), key=lambda run: (run.seed, cost.run_flops(run.settings)))
+    flops = {run.cell: cost.run_flops(run.settings) for run in [*runs, *wanted]}
+
+    def place(run: Run) -> tuple[float, ...]:
+        column = sum(flops[cell] for cell in flops if cell.column == run.cell.column)
+        return run.seed, column, flops[run.cell]
+
+    return sorted(dict.fromkeys(wanted), key=place)
 
 
 def check_data(runs: Iterable[Run], data_dir: Path | None) -> dict[str, str]:
@@ -62,11 +67,11 @@ def duration(seconds: float) -> str:
 
 
 def train_all(runs: Sequence[Run], resources: Resources, after_each: Callable[[], None]) -> list[Run]:
-    """Announce the runs, train them, and return those that failed."""
+    """Train the runs, and return those that failed."""
     if resources.scheduler:
         outcomes = launch.on_cluster(runs, resources.data_dir, resources.scheduler, resources.threads)
     else:
-        _announce(runs, launch.probe(), resources.jobs)
+        launch.check_start()
         threads = resources.threads or max(1, machine.cores() // resources.jobs)
         outcomes = launch.locally(runs, resources.data_dir, resources.jobs, threads)
     failed = []
@@ -83,13 +88,22 @@ def train_all(runs: Sequence[Run], resources: Resources, after_each: Callable[[]
     return failed
 
 
-def _announce(runs: Sequence[Run], speed: dict[str, float], jobs: int) -> None:
-    print(f"To train, with recipe {runs[0].recipe}:")
-    total = 0.0
-    for run in runs:
-        arithmetic = SLOWDOWN * cost.run_flops(run.settings) / speed["rate"]
-        fixed = IMPORTS_A_RUN[run.settings["training"]["jit_compile"]] * speed["startup"]
-        total += arithmetic / max(1, min(jobs, speed["gpus"])) + fixed / min(jobs, machine.cores())
-        print(f"  {run.cell.name}, seed {run.seed}: {duration(arithmetic + fixed)}")
-    where = "GPU, where steps this small may take several times longer" if speed["gpus"] else "CPU"
-    print(f"Estimate for {len(runs)} runs: {duration(total)} on this machine's {where}.", flush=True)
+def plan(runs: Sequence[Run]) -> str:
+    """What the runs will cost, and what they would under a cheaper recipe."""
+    recipe, seconds = runs[0].recipe, [cost.core_seconds(run.settings) for run in runs]
+    lines = [f"To train, with recipe {recipe}:"]
+    lines += [
+        f"  {run.cell.name}, seed {run.seed}: {duration(s)}" for run, s in zip(runs[:MAX_LISTED], seconds, strict=False)
+    ]
+    if len(runs) > MAX_LISTED:
+        lines.append(f"  and {len(runs) - MAX_LISTED} more, which DRY_RUN=1 lists")
+    lines.append(
+        f"Estimate for {len(runs)} runs: {duration(sum(seconds))} of one CPU core, at the published runs' pace."
+    )
+    if cheaper := CHEAPER.get(recipe):
+        other = sum(cost.core_seconds(dataclasses.replace(run, recipe=cheaper).settings) for run in runs)
+        lines.append(f"With RECIPE={cheaper} they would take {duration(other)}.")
+        lines.append(
+            "The published tables are in results/README.md. REUSE=1 counts their runs, and trains only the rest."
+        )
+    return "\n".join(lines)

@@ -80,6 +80,7 @@ def test_dry_run_lists_replicates_in_turn_and_cheapest_first(tmp_path):
     commands = [shlex.split(line) for line in output.stdout.splitlines()]
     assert [words[7] for words in commands] == ["0"] * 20 + ["1"] * 20
     assert commands[0][3] == "mnist-q1-5000-cvae"
+    assert all("-5000-" in words[3] for words in commands[:5])
     assert "hybrid" in commands[19][3]
     assert commands[0][-1] == str(folder)
     assert not folder.exists()
@@ -116,3 +117,12 @@ def test_two_jobs_train_at_once_for_a_figure(tmp_path):
     assert process.returncode == 0
     assert [record.cell for record in Shelf(tmp_path / "smoke").records] == [c.name for c in FIGURES["figure5"]]
     assert (tmp_path / "smoke/figure5.pdf").stat().st_size > 5000
+
+
+def test_reuse_counts_the_published_records_and_the_plan_needs_no_tensorflow(tmp_path):
+    table = ["-m", "reproduce", "table8", "--recipe=fast", "--seed=1,77", f"--runs={tmp_path}", "--dry-run"]
+    assert [python(*table, *more).stdout.count("--seed 1 ") for more in ([], ["--reuse"])] == [6, 0]
+    script = "import sys, reproduce.__main__ as m; m.runner.train_all = lambda *_: []; m.main(); print(*sys.modules)"
+    said = python("-c", script, "table2", f"--runs={tmp_path}", check=True).stdout
+    assert all(text in said for text in ("Estimate for 60 runs", "With RECIPE=fast", "results/README.md"))
+    assert "tensorflow" not in said.split()

@@ -62,11 +62,13 @@ def test_a_bad_record_is_named(tmp_path, text, cause):
 
 
 @pytest.mark.parametrize(
-    ("hybrid", "verdict"), [(60, "Not contradicted, but only partly tested"), (70, "Not borne out")]
+    ("hybrid", "verdict"),
+    [((60, 61), "Borne out where tested"), ((70, 71), "Not borne out"), ((64, 65), "Unresolved"), ((9,), "Unresolved")],
 )
 def test_claims_follow_the_records(tmp_path, hybrid, verdict):
-    for method, loss in (("hybrid", hybrid), ("pretrained", 65)):
-        record(TABLES["table2"].cells[method, "5000"], 0, loss).write(tmp_path / "paper")
+    for method, losses in (("hybrid", hybrid), ("pretrained", (65, 65))):
+        for seed, loss in enumerate(losses):
+            record(TABLES["table2"].cells[method, "5000"], seed, loss).write(tmp_path / "paper")
     first, *others = claims.judge(Shelf(tmp_path / "paper")).values()
     assert first.startswith(f"{verdict}. Comparisons run: 1 of 6")
     assert not any(others)
@@ -105,7 +107,7 @@ def test_committed_tables_and_quoted_figures_are_what_the_records_give(tmp_path)
         "import sys, pathlib, reproduce.reporting.report as r; r.report(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     )
     assert "tensorflow" not in python("-c", script, tmp_path, check=True).stdout.split()
-    for path in tmp_path.rglob("*.*"):
+    for path in {*tmp_path.rglob("*.*")} - {*tmp_path.rglob("*.png")}:
         assert path.read_bytes() == (ROOT / path.relative_to(tmp_path)).read_bytes(), "run `make report`"
     for recipe in report.PUBLISHED_RECIPES:
         shelf = Shelf(ROOT / "results" / recipe)

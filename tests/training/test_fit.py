@@ -1,4 +1,5 @@
 import csv
+import types
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import tf_keras
 from helpers import TINY, assert_same_weights, binary_data, make
 
 import bcde_tf
+from bcde_tf.training import progress
 
 
 def scripted(trainer, losses):
@@ -129,3 +131,12 @@ def test_mismatched_arguments_are_refused():
         bcde_tf.ConditionalTrainer(model, data, epoch=3)
     with pytest.raises(ValueError, match="Keras 3"):
         bcde_tf.ConditionalTrainer(model, data).fit([tf.keras.callbacks.EarlyStopping()])
+
+
+def test_the_time_left_leaves_out_compilation(monkeypatch, capsys):
+    now = [0]
+    monkeypatch.setattr(progress, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+    shown = progress.Progress("training", 0, 1000, verbose=True)
+    for now[0], steps in ((100, 1), (101, 9), (200, 91)):
+        shown.advance(steps)
+    assert capsys.readouterr().err == "training: step 10 of 1,000\ntraining: step 101 of 1,000, 14:59 left\n"
