@@ -16,8 +16,8 @@ OPTIONS = ("task", "shift", "binarize", "size", "crop", "architecture")
 
 def check_agrees(memory: dict[str, Any], given: dict[str, Any]) -> None:
     """Refuse an option that is not what the model was trained with."""
-    sizing = Sizing.of(given["size"], given["crop"] if given["size"] or given["crop"] is not True else None)
-    given = given | {"size": sizing.size and list(sizing.size)}
+    size = Sizing.of(given["size"], None).size
+    given = given | {"size": size and list(size)}
     for name in OPTIONS:
         if given[name] and given[name] != memory[name]:
             raise ValueError(f"--{name} contradicts the model, which was trained with {name}={memory[name]}: drop it")

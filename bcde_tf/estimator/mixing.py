@@ -15,6 +15,7 @@ from bcde_tf.models import whitening
 from bcde_tf.models.ensemble import Ensemble
 from bcde_tf.models.groups import Groups
 from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Likelihood
+from bcde_tf.models.mixtures import is_screened
 
 
 def fit_ensemble(
@@ -27,8 +28,9 @@ def fit_ensemble(
     for side in "xy":
         for name, rows in problem.data.as_given(side).items():
             groups[side].check(name, rows)
-    gaussian = {side: groups[side].mask(whitening.applies_to) for side in "xy"}
-    screened = {side: gaussian[side] & (not getattr(problem, side).has_blanks) for side in "xy"}
+    gaussian = groups["y"].mask(whitening.applies_to)
+    # A table's wild cells are blank already.
+    screened = {side: groups[side].mask(is_screened) & (not getattr(problem, side).has_blanks) for side in "xy"}
     data = problem.data.suited({"x": ARRAY, "y": ARRAY}, screened)
 
     supports = np.empty(data.y.shape[1], object)
@@ -36,7 +38,7 @@ def fit_ensemble(
         supports[group.columns] = _support(group.likelihood)
     linear = Linear(data.x, data.y, list(supports))
     baseline = max(linear.log_probs(*data.validation).values(), key=np.mean)
-    members = Search(plan, data, linear, baseline, gaussian["y"], seed, directory, verbose).run()
+    members = Search(plan, data, linear, baseline, gaussian, seed, directory, verbose).run()
 
     shares = weigh(members)
     if problem.y.has_blanks:
@@ -50,7 +52,7 @@ def fit_ensemble(
     ensemble = Ensemble([m.model for m in kept], shares[shares > 0].tolist(), [m.candidate.residual for m in kept], "")
     if any(ensemble.residual):
         ensemble.centre.assign(linear.centre)
-        ensemble.slope.assign(linear.slope * gaussian["y"])
+        ensemble.slope.assign(linear.slope * gaussian)
     return ensemble, _report(problem, plan, members, shares, baseline)
 
 

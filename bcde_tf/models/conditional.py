@@ -125,14 +125,14 @@ class ConditionalModel(LatentModel, abc.ABC):
 
     def draw(self, rows: np.ndarray, count: int, *, seed: int) -> np.ndarray:
         """`sample` for checked rows, and compiled: that takes seconds at first, and then a fraction of the time."""
-        result, parts = self._y.empty(count * len(rows)), self.parts
+        result, parts = np.empty((count * len(rows), self._y.size), np.float32), self.parts
         xla, size = parts.suits_xla, int(np.clip(2**18 // (self._x.size + self._y.size), 8, 4096))
         key = parts.architecture and ("draw", parts.architecture)
         program = Compiled(functools.partial(self._draw, xla), parts.weights(), key, xla)
         for block, start in enumerate(range(0, len(result), size)):
             values = program(as_tensor_type(rows[np.arange(start, start + size) % len(rows)]), np.array([seed, block]))
-            result[start : start + size] = self._y.restore(values)[: len(result) - start]
-        return checks.finite(result.reshape(count, len(rows), *self._y.shape), 1)
+            result[start : start + size] = values.numpy()[: len(result) - start]
+        return checks.finite(self._y.restore(result).reshape(count, len(rows), *self._y.shape), 1)
 
     def _draw(self, xla: bool, x: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         p_y = self._forward(x, stateless_noise(key[0], key[1], xla=xla))

@@ -38,7 +38,7 @@ class Parts:
     def needs(self) -> tuple[dict[str, Layout], dict[str, np.ndarray]]:
         """What `SemiSupervisedData.suited` takes: each side's layout, and the columns that a wild value would ruin."""
         spaces = self.spaces.items()
-        return {side: space.layout for side, space in spaces}, {side: space.gaussian for side, space in spaces}
+        return {side: space.layout for side, space in spaces}, {side: space.screened for side, space in spaces}
 
     def observe(self, batch: Mapping[str, ArrayLike]) -> dict[str, Observed]:
         """A batch holds rows in the user's units under any of x and y (pairs), x_unlabeled and y_unlabeled."""

@@ -77,6 +77,11 @@ class WholeNumbers(Mixture):
             checks.require(name, array, lambda v: (v % 1 == 0) & (v >= low), rule + "the gaussian likelihood")
 
 
+def is_screened(likelihood: Likelihood) -> bool:
+    """Whether a wild value would ruin it: its scale comes from the data, and its tails are light."""
+    return likelihood == Gaussian() or isinstance(likelihood, Mixture)
+
+
 class RoundedLogistic(tfd.Distribution):
     """round(L) for a logistic L or, with `root`, floor(L²) where L is positive and 0 elsewhere."""
 

@@ -15,6 +15,7 @@ from bcde_tf.models import whitening
 from bcde_tf.models.distributions import SideBySide, tfd
 from bcde_tf.models.groups import Groups, Likelihoods
 from bcde_tf.models.likelihoods import Likelihood
+from bcde_tf.models.mixtures import is_screened
 
 MAX_DEVIATIONS = 1e15
 
@@ -65,6 +66,10 @@ class Space(tf_keras.layers.Layer):
     def gaussian(self) -> np.ndarray:
         """For each column, whether it has a Gaussian whose scale is learnt from the data."""
         return self._groups.mask(whitening.applies_to)
+
+    @property
+    def screened(self) -> np.ndarray:
+        return self._groups.mask(is_screened)
 
     @property
     def mixed(self) -> np.ndarray:

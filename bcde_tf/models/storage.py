@@ -5,7 +5,7 @@ from typing import Any
 import tf_keras
 
 from bcde_tf import files
-from bcde_tf.models import bcde, bjde, configs, cvae, ensemble, mixtures  # noqa: F401 (importing the models registers them)
+from bcde_tf.models import bcde, bjde, configs, cvae, ensemble  # noqa: F401 (importing the models registers them)
 from bcde_tf.models.base import FORMAT_VERSION, Storable
 
 

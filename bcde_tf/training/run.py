@@ -63,7 +63,7 @@ class Run:
             state, resumed = State(history=History(**progress.pop("history")), **progress), not self.state.steps
             best = {name.removeprefix("best/"): a for name, a in arrays.items() if name.startswith("best/")}
             if state.origin and not same_model:
-                own = state.origin, _summary(given | arrays), _summary(given | best)
+                own = state.origin, _summary(arrays), _summary(arrays | best)
                 if not any(np.allclose(_summary(given), each, 1e-5, 1e-6) for each in own):
                     raise ValueError(
                         f"{directory.path} holds another run: it began with other weights. Use a new directory"

@@ -19,9 +19,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import bcde_tf
 from bcde_tf import files
 from bcde_tf.methods import make_trainer
 from bcde_tf.runtime import start_tensorflow
+from reproduce.comparison import sets
 from reproduce.measuring import flops
 from reproduce.paper import recipes
 from reproduce.paper.cells import Cell
@@ -81,6 +83,8 @@ def measure(case: str) -> dict[str, float]:
         model, (x, y), units = trainer().model, (part[:PAIRS] for part in data.validation), 1
         work = {"xla": lambda: model.log_prob(x, y), "plain": lambda: model.log_prob(x, y, jit_compile=False)}
         result["compile_seconds"] = machine.seconds(work["xla"])
+        model.log_prob(x[:1], y[:1])
+        work |= {"row": lambda: model.log_prob(x[:1], y[:1]), "block": lambda: model.log_prob(x[:200], y[:200])}
         found = flops.evaluation_products(model, MAX_ROWS, MAX_SAMPLES_A_PASS)
         total = PAIRS * cost.row_flops(settings, 100)
         # Only the decoders' products repeat; the encoders' are a fiftieth of the whole, and are scaled in.
@@ -98,6 +102,8 @@ def measure(case: str) -> dict[str, float]:
             result["compile_seconds"] = machine.seconds(lambda: phase.run(0, 1))
             if case == "hybrid":
                 result |= _whole_run(compiled)
+                second = trainer().phases[0]
+                result["second_compile_seconds"] = machine.seconds(lambda: second.run(0, 1))
         plain = trainer(jit_compile=False).phases[0]
         work = {"xla": lambda: phase.run(0, units), "plain": lambda: plain.run(0, units)}
         found = flops.step_products(phase)
@@ -107,11 +113,16 @@ def measure(case: str) -> dict[str, float]:
         work["side"] = _repeated(update, units)
     work["products"] = alone(found, repeats)
     work["large"], large_flops = machine.large_product()
+    matrix = np.ones((2048, 2048), np.float32)
+    work["blas"] = lambda: matrix @ matrix
     _, *turns = ({name: machine.seconds(each) for name, each in work.items()} for _ in range(1 + TURNS))
     for turn in turns:
         turn["floor"] = turn.pop("large") * total / large_flops
+        turn["blas"] = min(turn["floor"], turn["blas"] * total / large_flops)
     result |= {f"{name}_ms": 1000 * statistics.median(turn[name] for turn in turns) / units for name in turns[0]}
-    result |= {f"over_{name}": statistics.median(t["xla"] / t[name] for t in turns) for name in ("floor", "products")}
+    result |= {
+        f"over_{name}": statistics.median(t["xla"] / t[name] for t in turns) for name in ("floor", "blas", "products")
+    }
     result["side_share"] = statistics.median(turn["side"] / turn["xla"] for turn in turns)
     return result | {"gflop": total / units / 1e9}
 
@@ -140,6 +151,14 @@ def _whole_run(trainer: "Trainer") -> dict[str, float]:
     return {"outside_share": 1 - sum(inside) / whole, "peak_gb": _peak_gb()}
 
 
+def measure_estimator() -> dict[str, float]:
+    """A default fit, with its compilation, to the widest of the comparison's sets."""
+    start_tensorflow()
+    data, _ = sets.split("mfeat", 300, 0)
+    seconds = machine.seconds(lambda: bcde_tf.DensityEstimator(verbose=False).fit(*data))
+    return {"seconds": round(seconds, 1), "peak_gb": round(_peak_gb(), 2)}
+
+
 def _peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
@@ -153,10 +172,21 @@ def as_markdown(result: dict[str, Any]) -> str:
     cases, about = result["cases"], result["provenance"]
 
     def rows() -> Iterator[list[str]]:
-        yield ["", "GFLOP", "XLA", "No XLA", "Floor", "÷ floor", "Products alone", "÷ products", "Compile"]
+        yield [
+            "",
+            "GFLOP",
+            "XLA",
+            "No XLA",
+            "Floor",
+            "÷ floor",
+            "÷ best BLAS",
+            "Products alone",
+            "÷ products",
+            "Compile",
+        ]
         for name, case in cases.items():
             xla, plain, floor, own = (f"{case[f'{kind}_ms']:,.0f} ms" for kind in ("xla", "plain", "floor", "products"))
-            ratios = f"{case['over_floor']:.2f}", own, f"{case['over_products']:.2f}"
+            ratios = f"{case['over_floor']:.2f}", f"{case['over_blas']:.2f}", own, f"{case['over_products']:.2f}"
             yield [CASES[name], f"{case['gflop']:.1f}", xla, plain, floor, *ratios, f"{case['compile_seconds']:.0f} s"]
 
     def profile() -> Iterator[list[str]]:
@@ -165,13 +195,20 @@ def as_markdown(result: dict[str, Any]) -> str:
             floor, own, side = 1 / case["over_floor"], 1 / case["over_products"], case["side_share"]
             yield [CASES[name], *(f"{share:.0%}" for share in (floor, own - floor, side))]
 
-    hybrid = cases["hybrid"]
+    hybrid, evaluation, estimator = cases["hybrid"], cases["evaluation"], result["estimator"]
+    others = [
+        ["", "Measured"],
+        ["The first step of a second hybrid model of one architecture", f"{hybrid['second_compile_seconds']:.1f} s"],
+        ["`log_prob` of one row, ÷ that of 200 rows", f"{evaluation['row_ms'] / evaluation['block_ms']:.2f}"],
+        ["A hybrid `fit()` of one epoch: time outside steps and validation", f"{hybrid['outside_share']:.1%}"],
+        ["Its peak memory", f"{hybrid['peak_gb']:.2f} GB"],
+        ["`DensityEstimator.fit` on 300 pairs, 76 → 64, with compilation", f"{estimator['seconds']:.0f} s"],
+        ["Its peak memory", f"{estimator['peak_gb']:.2f} GB"],
+    ]
     return (
-        f"{markdown_grid(rows())}\n{markdown_grid(profile())}\n"
+        f"{markdown_grid(rows())}\n{markdown_grid(profile())}\n{markdown_grid(others)}\n"
         f"{about['device']}, {about['threads']} threads, TensorFlow {about['versions']['tensorflow']}. "
         f"The floor's rate was {1000 * hybrid['gflop'] / hybrid['floor_ms']:.0f} GFLOP/s beside the hybrid step.\n"
-        f"A hybrid `fit()` of one epoch, with two checkpoints, spent {hybrid['outside_share']:.1%} of its time outside "
-        f"steps and validation, and its process peaked at {hybrid['peak_gb']:.2f} GB.\n"
     )
 
 
@@ -184,7 +221,12 @@ def main() -> None:
         for case, label in CASES.items():
             print(f"Timing: {label}", file=sys.stderr)
             cases[case] = {name: round(value, 4) for name, value in pool.submit(measure, case).result().items()}
-        result = {"format_version": FORMAT_VERSION, "provenance": pool.submit(_provenance).result(), "cases": cases}
+        result: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "provenance": pool.submit(_provenance).result(),
+            "cases": cases,
+        }
+        result["estimator"] = pool.submit(measure_estimator).result()
     files.write_text(path, json.dumps(result, indent=1) + "\n")
     print(f"{as_markdown(result)}\nWrote {path}")
 

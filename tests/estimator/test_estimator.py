@@ -142,3 +142,15 @@ def test_bad_input_is_refused_before_training(options, rows, message, monkeypatc
     monkeypatch.setattr(search.Search, "run", None)
     with pytest.raises(ValueError, match=message), warnings.catch_warnings(action="error"):
         DensityEstimator(**options).fit(*rows)
+
+
+def test_a_sentinel_in_an_array_of_whole_numbers_is_left_out(monkeypatch):
+    def stop(self):
+        raise StopIteration(self.data.x.min())
+
+    monkeypatch.setattr(search.Search, "run", stop)
+    x = np.round(10 * X)
+    x[7, 0] = -9999
+    with pytest.warns(UserWarning, match="x has -9999 in row 7"), pytest.raises(StopIteration) as stopped:
+        DensityEstimator(**QUIET).fit(x, Y, validation=(x[9:], Y[9:]))
+    assert stopped.value.value > -50
