@@ -37,7 +37,8 @@ class ImageTask(SemiSupervisedData):
         shifts: dict[str, np.ndarray],
         memory: dict[str, Any] | None = None,
     ) -> None:
-        self.memory, shaped = memory, bool(memory and memory["architecture"] == "conv")
+        self.memory = memory
+        self.for_convolutions = shaped = bool(memory and memory["architecture"] == "conv")
         height, width, self._channels = images["labeled"].shape[1:]
         self.mask, self.labels, self.shifts = _mask(task, height, width), labels, shifts
         pairs = {

@@ -67,7 +67,7 @@ class ConditionalModel(LatentModel, abc.ABC):
             raise ValueError("whitening needs standardize=True")
         if isinstance(data, ImageTask) and data.memory:
             options.setdefault("notes", json.dumps({"images_task": data.memory}))
-            if data.memory["architecture"] == "conv":
+            if data.for_convolutions:
                 options = convolutional.bodies(data.x.shape[1:], data.y.shape[1:]) | options
         model = cls(data.x.shape[1:], data.y.shape[1:], **options)
         data = data.suited(*model.parts.needs)
