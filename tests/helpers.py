@@ -48,6 +48,7 @@ def make(method="conditional", data=None, model_options=None, **options):
 def skip_compilation(monkeypatch):
     """Make automatic runs a few uncompiled steps."""
     monkeypatch.setattr("bcde_tf.training.settings.MAX_AUTOMATIC_STEPS", 3)
+    monkeypatch.setattr("bcde_tf.estimator.plan.ROUNDS", 2)
     monkeypatch.setattr("bcde_tf.estimator.plan.STEP_RANGE", (10, 10))
     monkeypatch.setattr("bcde_tf.models.contract.Parts.suits_xla", False)
 

@@ -140,8 +140,10 @@ def _supports(arrays: list[np.ndarray], side: str) -> list[str]:
     bits = whole & (low >= 0) & (high <= 1)
     if bits.all() or all(array.dtype == np.uint8 for array in arrays):
         return ["bit" if bits.all() else "byte"] * size
-    whole &= (low < high) & (np.maximum(-low, high) < 2**22)
-    return np.select([~whole, bits & (side == "y"), low >= 0], ["real", "bit", "count"], "whole").tolist()
+    # Among counts, a column that is constant or only 0 and 1 so far is a count too.
+    whole &= ((low < high) | whole.all()) & (np.maximum(-low, high) < 2**22)
+    bits &= side == "y" and bool((bits | ~whole).all())
+    return np.select([~whole, bits, low >= 0], ["real", "bit", "count"], "whole").tolist()
 
 
 def _filled(rows: np.ndarray) -> np.ndarray:

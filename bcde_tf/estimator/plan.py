@@ -17,6 +17,7 @@ from bcde_tf.models.mixtures import GaussianMixture, WholeNumbers
 WHITENINGS = (1e-9, 0.25, 0.5, 0.75, 0.95)
 WEIGHT_STEP = 3.0
 MAX_MIXED_TARGETS = 16
+ROUNDS = 4
 VALIDATIONS = 10
 STEP_RANGE = 1500, 10_000
 
@@ -91,7 +92,7 @@ class Plan:
         weight = (
             max(1, 0.25 * math.sqrt(pairs / columns / conditional) * unpaired / pairs) if 2 * unpaired > pairs else None
         )
-        rounds = max(2, round(math.sqrt(effort) * (4 if width == 64 else 3)))
+        rounds = max(2, round(math.sqrt(effort) * (ROUNDS - (width > 64))))
         return cls(model, training, rounds, weight, conditional, bool(whitens["y"]))
 
     @property

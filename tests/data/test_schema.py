@@ -121,3 +121,15 @@ def test_rows_are_sorted_by_their_blanks_and_all_are_counted():
 def test_what_cannot_be_read_is_named(column, target, message):
     with pytest.raises(ValueError, match=message):
         learn(target, a=column)
+
+
+@pytest.mark.parametrize(
+    ("columns", "supports"),
+    [
+        ([ROWS % 2, ROWS / 7, 0 * ROWS], ["bit", "real", "real"]),
+        ([ROWS % 2, ROWS, -ROWS, 0 * ROWS], ["count", "count", "whole", "count"]),
+        ([ROWS.astype(np.uint8)], ["byte"]),
+    ],
+)
+def test_each_column_of_an_array_gets_its_support(columns, supports):
+    assert problem.prepare(ROWS, np.stack(columns, 1), None, None, None, None, False, 0).y.supports == supports

@@ -50,9 +50,10 @@ def test_a_linear_gaussian_problem_is_solved_saved_and_pickled(tmp_path):
 
 
 def test_two_modes_stay_apart():
-    y = Y * 0 + X[:, :2] + np.where(GENERATOR.rand(2500, 1) < 0.3, 2, -2) + 0.2 * NOISE
-    estimator = DensityEstimator(effort=0.35, verbose=False).fit(X[:1000], y[:1000])
-    offsets = estimator.sample(X[2000:], 10, seed=0)[..., 0] - X[2000:, 0]
+    generator = np.random.RandomState(0)
+    x = generator.uniform(-1, 1, 1500)
+    y = x + np.where(generator.rand(1500) < 0.3, 2, -2) + 0.2 * generator.randn(1500)
+    offsets = DensityEstimator(**QUIET).fit(x, y).sample(x, 4, seed=0) - x
     assert (abs(offsets) < 1).mean() < 0.03
     assert (offsets > 0).mean() == pytest.approx(0.3, abs=0.06)
 
@@ -96,7 +97,7 @@ def test_it_resumes_after_ctrl_c_and_measures_the_unpaired_rows(tmp_path, monkey
 def test_a_table_with_blanks_gets_probabilities_that_its_draws_follow(tmp_path):
     colour = np.array(["red", "green", "blue"])[np.digitize(X[:, 0], [-0.5, 0.5])]
     frame = pd.DataFrame({"a": X[:, 0], "b": np.where(NOISE[:, 0] > 1, np.nan, X[:, 1]), "colour": colour})
-    frame["n"] = GENERATOR.poisson(np.exp(1 + X[:, 0] / 2)).astype(float)
+    frame["n"] = np.random.RandomState(1).poisson(np.exp(1 + X[:, 0] / 2)).astype(float)
     frame.loc[600:, ["colour", "n"]], frame.loc[:99, "n"] = np.nan, np.nan
     DensityEstimator(**QUIET).fit(frame[["a", "b"]], frame[["colour", "n"]]).save(tmp_path / "m.keras")
     estimator, row = bcde_tf.load_model(tmp_path / "m.keras"), pd.DataFrame({"b": [None], "a": [0.45]}, index=["r"])

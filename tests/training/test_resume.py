@@ -99,7 +99,7 @@ def test_other_starting_weights_are_refused_and_the_runs_own_are_not(tmp_path):
     first = make("gsnn", epochs=2, directory=tmp_path)
     first.fit()
     tuned, continued = (make("gsnn", epochs=2, directory=tmp_path) for _ in range(2))
-    tuned.model.set_weights([1.01 * weights for weights in first.model.get_weights()])
+    tuned.model.set_weights([1.01 * w if w.ndim == 2 else w for w in first.model.get_weights()])
     with pytest.raises(ValueError, match="began with other weights"):
         tuned.fit()
     continued.model.set_weights(first.model.get_weights())
