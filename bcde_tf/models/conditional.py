@@ -33,6 +33,7 @@ class ConditionalModel(LatentModel, abc.ABC):
     def __init__(self, x_shape: checks.Shape, y_shape: checks.Shape, **options: Any) -> None:
         super().__init__(x_shape, y_shape, **options)
         self._sampler = ImportanceSampler(lambda pairs: self._estimator(pairs["x"], pairs["y"], False))
+        self._drawing: Compiled | None = None
 
     @classmethod
     def for_data(
@@ -125,10 +126,12 @@ class ConditionalModel(LatentModel, abc.ABC):
 
     def draw(self, rows: np.ndarray, count: int, *, seed: int) -> np.ndarray:
         """`sample` for checked rows, and compiled: that takes seconds at first, and then a fraction of the time."""
-        result, parts = np.empty((count * len(rows), self._y.size), np.float32), self.parts
-        xla, size = parts.suits_xla, int(np.clip(2**18 // (self._x.size + self._y.size), 8, 4096))
-        key = parts.architecture and ("draw", parts.architecture)
-        program = Compiled(functools.partial(self._draw, xla), parts.weights(), key, xla)
+        if (program := self._drawing) is None:
+            parts = self.parts
+            xla, key = parts.suits_xla, parts.architecture and ("draw", parts.architecture)
+            program = self._drawing = Compiled(functools.partial(self._draw, xla), parts.weights(), key, xla)
+        result = np.empty((count * len(rows), self._y.size), np.float32)
+        size = int(np.clip(2**18 // (self._x.size + self._y.size), 8, 4096))
         for block, start in enumerate(range(0, len(result), size)):
             values = program(as_tensor_type(rows[np.arange(start, start + size) % len(rows)]), np.array([seed, block]))
             result[start : start + size] = values.numpy()[: len(result) - start]
