@@ -1,4 +1,4 @@
-"""Batch-normalised convolutional bodies, made of stock Keras layers."""
+"""Convolutional bodies, made of stock Keras layers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,24 +7,26 @@ import tf_keras
 from tf_keras import layers
 
 
-def conv_encoder(filters: Sequence[int] = (32, 64, 128, 256)) -> tf_keras.Sequential:
+def conv_encoder(filters: Sequence[int] = (32, 64, 128, 256), *, batch_norm: bool = True) -> tf_keras.Sequential:
     """An encoder of (height, width, channels) images: each 4x4 convolution halves the height and width."""
     stack = []
     for count in filters:
-        stack += _normalized(layers.Conv2D(count, 4, 2, "same", use_bias=False))
+        stack += _activated(layers.Conv2D(count, 4, 2, "same", use_bias=not batch_norm))
     return tf_keras.Sequential(stack)
 
 
-def conv_decoder(shape: Sequence[int], filters: Sequence[int] = (256, 128, 64, 32)) -> tf_keras.Sequential:
+def conv_decoder(
+    shape: Sequence[int], filters: Sequence[int] = (256, 128, 64, 32), *, batch_norm: bool = True
+) -> tf_keras.Sequential:
     """A decoder to images of `shape`: a dense layer, then transposed convolutions that double the height and width."""
     factor = 2 ** len(filters)
     if len(shape) != 3:
         raise ValueError(f"shape must be (height, width, channels), not {shape}")
     height, width = (-(-side // factor) for side in shape[:2])
-    stack = _normalized(layers.Dense(height * width * filters[0], use_bias=False))
+    stack = _activated(layers.Dense(height * width * filters[0], use_bias=not batch_norm))
     stack.append(layers.Reshape((height, width, filters[0])))
     for count in (*filters[1:], filters[-1]):
-        stack += _normalized(layers.Conv2DTranspose(count, 4, 2, "same", use_bias=False))
+        stack += _activated(layers.Conv2DTranspose(count, 4, 2, "same", use_bias=not batch_norm))
     if shape[0] % factor or shape[1] % factor:
         stack.append(layers.Cropping2D([(0, -side % factor) for side in shape[:2]]))
     return tf_keras.Sequential(stack)
@@ -36,9 +38,11 @@ def bodies(x_shape: Sequence[int], y_shape: Sequence[int]) -> dict[str, Any]:
     for side, shape in (("x", x_shape), ("y", y_shape)):
         if len(shape) == 3:
             filters = [min(16 * 2**i, 128) for i in range(max(1, min(shape[:2]).bit_length() - 2))]
-            options |= {f"{side}_encoder": conv_encoder(filters), f"{side}_decoder": conv_decoder(shape, filters[::-1])}
+            options[f"{side}_encoder"] = conv_encoder(filters, batch_norm=False)
+            options[f"{side}_decoder"] = conv_decoder(shape, filters[::-1], batch_norm=False)
     return options
 
 
-def _normalized(layer: layers.Layer) -> list[layers.Layer]:
-    return [layer, layers.BatchNormalization(), layers.ELU()]
+def _activated(layer: layers.Layer) -> list[layers.Layer]:
+    """Batch norm brings its own bias, so it follows a layer that has none."""
+    return [layer, layers.ELU()] if layer.use_bias else [layer, layers.BatchNormalization(), layers.ELU()]

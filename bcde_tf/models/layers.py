@@ -41,17 +41,41 @@ class NormalizedDense(Layer):
             return product * gain + (self.beta + gain * (self.bias - self.moving_mean))
         # Subtracting the batch mean cancels the bias, so it reaches only the moving mean.
         batches = tf.reshape(product, [groups, -1, self.units])
-        mean, variance = tf.nn.moments(batches, [1], keepdims=True)
+        normalized, mean, variance = normalize(batches, self.gamma.value(), self.beta.value())
         for moving, batch in ((self.moving_mean, mean + self.bias), (self.moving_variance, variance)):
-            moving.assign_add((1 - MOMENTUM) * (tf.reduce_mean(batch, [0, 1]) - moving))
-        normalized = (batches - mean) * tf.math.rsqrt(variance + EPSILON)
-        return tf.reshape(normalized * self.gamma + self.beta, [-1, self.units])
+            moving.assign_add((1 - MOMENTUM) * (batch - moving), read_value=False)
+        return tf.reshape(normalized, [-1, self.units])
+
+
+@tf.custom_gradient
+def normalize(batches: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[Any, Callable[..., Any]]:
+    """Batch norm of (groups, rows, units), and the groups' average mean and variance, which carry no gradient.
+
+    The gradient is written out, since the automatic one takes twice the operations.
+    """
+    rows, all_rows = tf.constant([1]), tf.constant([0, 1])
+    mean = tf.reduce_mean(batches, rows, keepdims=True)
+    centred = batches - mean
+    variance = tf.reduce_mean(centred * centred, rows, keepdims=True)
+    per_deviation = tf.math.rsqrt(variance + EPSILON)
+    gain = gamma * per_deviation
+
+    def gradient(upstream: tf.Tensor, *unused: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        of_beta = tf.reduce_sum(upstream, rows, keepdims=True)
+        of_gamma = tf.reduce_sum(upstream * centred, rows, keepdims=True) * per_deviation
+        count = tf.cast(tf.shape(batches)[1], tf.float32)
+        of_batches = gain * (upstream - of_beta / count - centred * (of_gamma * per_deviation / count))
+        return of_batches, tf.reduce_sum(of_gamma, all_rows), tf.reduce_sum(of_beta, all_rows)
+
+    return (centred * gain + beta, tf.reduce_mean(mean, all_rows), tf.reduce_mean(variance, all_rows)), gradient
 
 
 @tf.custom_gradient
 def elu(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
     """`tf.nn.elu` with one plain exponential for both passes. XLA's has a slow expm1, and a second for the gradient."""
-    y = tf.maximum(x, 0) + (tf.exp(tf.minimum(x, 0)) - 1)
+    # XLA stores what a costly operation gives. With a division last, that is y, and not the exponential as well.
+    growth = tf.exp(tf.clip_by_value(-x, 0, 30))
+    y = (tf.maximum(x, 0) + (1 - growth)) / growth
     return y, lambda upstream: upstream * (tf.minimum(y, 0) + 1)
 
 

@@ -61,7 +61,8 @@ class Trainer(abc.ABC):
             # Batch statistics jitter by a tenth of each feature's spread, which blurs a sharp density.
             settings.setdefault("frozen_norm_fraction", 1.0)
         if isinstance(data, ImageTask) and data.for_convolutions:
-            settings.setdefault("batch_size", 32)
+            # Photos differ most in brightness and colour, which a batch's statistics would take out of them.
+            settings = {"batch_size": 32, "frozen_norm_fraction": 1.0} | settings
         if not parts.suits_xla:
             settings.setdefault("jit_compile", False)
         self._preset = choose_preset(preset, settings)

@@ -1,4 +1,4 @@
-"""Try a variation of the `fast` recipe on the 2-quadrant task. It never sees the test pairs.
+"""Try a variation of a recipe on the 2-quadrant task. It never sees the test pairs.
 
 python -m reproduce.tune conditional 5000 steps=3000 weight_decay=0.5
 """
@@ -6,6 +6,7 @@ python -m reproduce.tune conditional 5000 steps=3000 weight_decay=0.5
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,32 +33,40 @@ def as_markdown(log: Path) -> str:
     return markdown_grid([heading, *([m, *(f"{c:,}" for c in choices), f"{v:.2f}"] for m, choices, v in sorted(lines))])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("method", choices=METHODS)
-    parser.add_argument("n_labeled", type=int)
-    parser.add_argument("changes", nargs="*", metavar="NAME=VALUE", help="steps, or a trainer option")
-    parser.add_argument("--log", type=Path, default=Path("runs/tuning.jsonl"), help="gets a line for the trial")
-    arguments = parser.parse_args()
-    changes = {name: json.loads(value) for name, value in (change.split("=") for change in arguments.changes)}
-    settings = recipes.fast(Cell("mnist", "q2", arguments.n_labeled, arguments.method))
-    training = settings["training"]
+def trial(recipe: str, method: str, n_labeled: int, changes: dict[str, Any], log: Path) -> str:
+    settings = recipes.RECIPES[recipe](Cell("mnist", "q2", n_labeled, method))
+    training, changes = settings["training"], dict(changes)
     if "steps" in changes:
         changes["steps_per_epoch"] = changes.pop("steps") // training["epochs"]
+    settings["model"] |= {name: changes.pop(name) for name in settings["model"].keys() & changes.keys()}
     training |= changes | {"curve_every": None}
     data = load_data(settings, 0, None)
     data.test = None
     start_tensorflow()
-    trainer = make_trainer(arguments.method, data, settings["model"], **training, seed=0)
+    trainer = make_trainer(method, data, settings["model"], **training, seed=0)
     history = trainer.fit()
-    trial = {
+    loss = -float(np.mean(trainer.model.log_prob(*data.validation, 100), dtype=np.float64))
+    line = {
         "format_version": FORMAT_VERSION,
+        "recipe": recipe,
         "settings": settings,
         "chosen_epoch": history.best_epoch,
-        "validation_loss": -float(np.mean(trainer.model.log_prob(*data.validation, 100), dtype=np.float64)),
+        "validation_loss": loss,
         "provenance": machine.provenance() | {"seconds": round(history.seconds, 1)},
     }
-    arguments.log.parent.mkdir(parents=True, exist_ok=True)
-    with arguments.log.open("a") as log:
-        print(json.dumps(trial), file=log)
-    print(f"validation loss {trial['validation_loss']:.2f} at epoch {history.best_epoch} of {training['epochs']}")
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("a") as file:
+        print(json.dumps(line), file=file)
+    return f"validation loss {loss:.2f} at epoch {history.best_epoch} of {training['epochs']}, in {history.seconds:.0f} s"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("method", choices=METHODS)
+    parser.add_argument("n_labeled", type=int)
+    parser.add_argument("changes", nargs="*", metavar="NAME=VALUE", help="steps, or an option of the model or trainer")
+    parser.add_argument("--recipe", choices=recipes.RECIPES, default="fast")
+    parser.add_argument("--log", type=Path, default=Path("runs/tuning.jsonl"), help="gets a line for the trial")
+    arguments = parser.parse_args()
+    changes = {name: json.loads(value) for name, value in (change.split("=") for change in arguments.changes)}
+    print(trial(arguments.recipe, arguments.method, arguments.n_labeled, changes, arguments.log))

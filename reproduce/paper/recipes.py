@@ -90,6 +90,16 @@ def fast(cell: Cell) -> RunSettings:
     return settings
 
 
+def quick(cell: Cell) -> RunSettings:
+    """The paper's models, bounds, data and test, in a quarter of `fast`'s time."""
+    settings = fast(cell)
+    training = settings["training"]
+    training |= {"epochs": 1, "validate_every": 1, "validation_samples": 1, "curve_every": None}
+    if cell.hybrid:
+        training |= {"steps_per_epoch": 7000, "pair_weight": 3.0}
+    return settings
+
+
 def smoke(cell: Cell) -> RunSettings:
     """Seconds a run, to try the machinery. Its numbers mean nothing."""
     settings = paper(cell)
@@ -113,4 +123,4 @@ def smoke(cell: Cell) -> RunSettings:
     return settings
 
 
-RECIPES = {"paper": paper, "fast": fast, "smoke": smoke}
+RECIPES = {"paper": paper, "fast": fast, "quick": quick, "smoke": smoke}

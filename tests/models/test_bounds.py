@@ -8,7 +8,7 @@ from helpers import TINY, binary_data, linear_network, make, python
 
 import bcde_tf
 from bcde_tf.models.distributions import stateless_noise
-from bcde_tf.models.layers import GaussianHead, ObservationHead, elu
+from bcde_tf.models.layers import GaussianHead, ObservationHead, elu, normalize
 
 
 def test_importance_weighted_bound_approaches_the_exact_likelihood():
@@ -70,6 +70,20 @@ def test_batches_that_share_a_product_keep_their_own_statistics():
     for name, together in network.each(batches, training=True).items():
         apart = network(batches[name], training=True)
         np.testing.assert_allclose([together.loc, together.scale], [apart.loc, apart.scale], atol=1e-4)
+
+
+def test_batch_norms_written_gradient_is_the_automatic_one():
+    generator = np.random.RandomState(0)
+    *inputs, weights = (
+        tf.constant(generator.randn(*shape) + 3, tf.float32) for shape in ((2, 7, 3), (3,), (3,), (2, 7, 3))
+    )
+    batches, gamma, beta = inputs
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(inputs)
+        theirs = tf.nn.batch_normalization(batches, *tf.nn.moments(batches, [1], keepdims=True), beta, gamma, 1e-3)
+        losses = [tf.reduce_sum(weights * each) for each in (normalize(*inputs)[0], theirs)]
+    for ours, expected in zip(*(tape.gradient(loss, inputs) for loss in losses), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
 def test_elu_is_tensorflows():

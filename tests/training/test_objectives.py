@@ -52,14 +52,14 @@ def test_hybrid_weights_follow_the_pools(sizes, weights, steps):
 def test_batches_are_independent_draws_without_replacement_and_pairs_stay_paired():
     rows = np.arange(30)
     pools = {"x": Pool(rows), "y": Pool(-rows), "x_unlabeled": Pool(rows[:12], rows[12:]), "y_unlabeled": Pool(rows)}
-    batches = draw_batches(pools, 10, seed=0, steps=range(50))
+    batches = draw_batches(pools, lambda _: 10, seed=0, steps=range(50))
     np.testing.assert_array_equal(batches["y"], -batches["x"])
     for name in ("x", "x_unlabeled", "y_unlabeled"):
         assert all(len(set(batch)) == 10 for batch in batches[name])
         assert set(batches[name].ravel()) == set(rows)
     assert (batches["x_unlabeled"] == batches["y_unlabeled"]).mean() < 0.1
-    np.testing.assert_array_equal(draw_batches(pools, 10, 0, [7])["x"][0], batches["x"][7])
-    assert draw_batches(pools, 100, 0, [0])["x"].shape == (1, 30)
+    np.testing.assert_array_equal(draw_batches(pools, lambda _: 10, 0, [7])["x"][0], batches["x"][7])
+    assert draw_batches(pools, lambda _: 100, 0, [0])["x"].shape == (1, 30)
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
@@ -78,9 +78,7 @@ def test_gradients_are_clipped_by_norm_and_then_by_entry():
     np.testing.assert_allclose([*clipped["a"], *clipped["b"]], [-0.9, 0.4, 0.9, 0.9, 0.8, 0.4], rtol=1e-6)
 
 
-@pytest.mark.parametrize("small", [0, 1], ids=["apart", "as one vector"])
-def test_adam_uses_the_clipped_gradient_and_decays_only_kernels(small, monkeypatch):
-    monkeypatch.setattr("bcde_tf.training.optimizer.SMALL", small)
+def test_adam_uses_the_clipped_gradient_and_decays_only_kernels():
     variables = {"kernel": tf.Variable([1.0]), "beta": tf.Variable([1.0])}
     adam = Adam(variables, weight_decay=0.5)
     adam.apply({"kernel": tf.constant([2.0]), "beta": tf.constant([0.5])}, tf.constant(0), tf.constant(0.1))
