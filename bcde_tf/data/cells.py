@@ -99,6 +99,11 @@ def times(column: pd.Series) -> pd.Series:
     return moments
 
 
+def may_be_serial_dates(name: str, values: np.ndarray) -> bool:
+    """Spreadsheets count days from 1900, so the years from 1950 to 2100 have these numbers."""
+    return bool(re.search("date|day|time", name, re.IGNORECASE)) and not ((values < 18_264) | (values > 73_415)).any()
+
+
 def days(moments: pd.Series) -> np.ndarray:
     """Days since 1970, whatever the unit that pandas keeps."""
     since = moments.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(datetime.date(1970, 1, 1))

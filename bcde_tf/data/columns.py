@@ -161,7 +161,10 @@ class Category(Column):
         for same in spellings.values():
             if not exact and len(found := sorted({_text(level) for level, _ in same})) > 1:
                 cells.warn(f"column {name!r}: {found} are one level; give its kind as category to keep them apart")
-        order = sorted(spellings, key=lambda key: (-sum(count for _, count in spellings[key]), key))
+        rows = {key: sum(count for _, count in same) for key, same in spellings.items()}
+        order = sorted(spellings, key=lambda key: (-rows[key], key))
+        if not exact and rows[order[-1]] == 1 and len(order) > 1 and rows[order[-2]] >= 20:
+            cells.warn(f"column {name!r} has {_text(spellings[order[-1]][0][0])[:60]!r} in only one row: is it a slip?")
         return cls(name, tuple(_plain(spellings[key][0][0]) for key in order), exact)
 
     @property

@@ -140,6 +140,8 @@ def _learn(column: pd.Series, kind: str | None, target: bool, keep_wild: bool) -
         _blank_wild(column, values)
         if inferred and not (values % 1 > 0).any():
             kind = "whole"
+    if inferred and kind != "date" and cells.may_be_serial_dates(name, values):
+        cells.warn(f"column {name!r} is read as numbers. If a spreadsheet made them of dates, save those as 2024-12-31")
     learnt = KINDS[kind].learn(name, values, target)
     if target:
         learnt.check_target(column, values)

@@ -16,6 +16,8 @@ from bcde_tf.models.mixtures import GaussianMixture, WholeNumbers
 # The first is none, but keeps the architecture, and so the compiled step, of the others.
 WHITENINGS = (1e-9, 0.25, 0.5, 0.75, 0.95)
 WEIGHT_STEP = 3.0
+# The pairs' weight that drowns the rows which stand in for unpaired ones.
+PAIRS_ALONE = 100.0
 MAX_MIXED_TARGETS = 16
 ROUNDS = 4
 VALIDATIONS = 10
@@ -121,6 +123,7 @@ class Plan:
             pairs, conditional = 1.0, self.conditional_weight * factor
         else:
             pairs, conditional = max(1.0, self.first_weight * factor), self.conditional_weight
+        pairs = pairs if candidate.unpaired else PAIRS_ALONE
         steps = math.ceil(self.training["steps_per_epoch"] / (4 if candidate.short else 1))
         return {"whiten": whiten, "pair_weight": pairs, "conditional_weight": conditional, "steps_per_epoch": steps}
 

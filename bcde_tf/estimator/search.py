@@ -92,8 +92,6 @@ class Search:
             with self._lock:
                 data = self._data(candidate)
                 model = BCDE.for_data(data, **self.plan.model, whiten=options.pop("whiten"), seed=seed)
-                if not candidate.unpaired:
-                    options["pair_weight"] = 100.0
                 options = self.plan.training | options
                 options["warmup_steps"] = options["epochs"] * options["steps_per_epoch"] // 20
                 trainer = HybridTrainer(model, data, **options, seed=seed, directory=directory, verbose=False)

@@ -115,7 +115,7 @@ def measure(case: str) -> dict[str, float]:
     work["large"], large_flops = machine.large_product()
     matrix = np.ones((2048, 2048), np.float32)
     work["blas"] = lambda: matrix @ matrix
-    _, *turns = ({name: machine.seconds(each) for name, each in work.items()} for _ in range(1 + TURNS))
+    _, *turns = ({name: _rested_seconds(each) for name, each in work.items()} for _ in range(1 + TURNS))
     for turn in turns:
         turn["floor"] = turn.pop("large") * total / large_flops
         turn["blas"] = min(turn["floor"], turn["blas"] * total / large_flops)
@@ -125,6 +125,12 @@ def measure(case: str) -> dict[str, float]:
     }
     result["side_share"] = statistics.median(turn["side"] / turn["xla"] for turn in turns)
     return result | {"gflop": total / units / 1e9}
+
+
+def _rested_seconds(work: Callable[[], object]) -> float:
+    """A library's threads spin for a while after its work, and would slow the next timing."""
+    time.sleep(0.2)
+    return machine.seconds(work)
 
 
 def _whole_run(trainer: "Trainer") -> dict[str, float]:

@@ -57,7 +57,9 @@ def trial(recipe: str, method: str, n_labeled: int, changes: dict[str, Any], log
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("a") as file:
         print(json.dumps(line), file=file)
-    return f"validation loss {loss:.2f} at epoch {history.best_epoch} of {training['epochs']}, in {history.seconds:.0f} s"
+    return (
+        f"validation loss {loss:.2f} at epoch {history.best_epoch} of {training['epochs']}, in {history.seconds:.0f} s"
+    )
 
 
 def main() -> None:

@@ -104,6 +104,7 @@ def test_photos_of_mixed_sizes(mode, bcde, tmp_path):
     assert bcde("predict f/run/model.keras f --out f/done")[0]["images"] == 12
     bcde("sample f/run/model.keras f --out f/sheet.png")
     task = bcde_tf.load_task("f", size=10, crop=True, architecture="conv")
+    assert not any(weight.numpy().any() for weight in model.weights if "moving_mean" in weight.name)
     completed = {np.asarray(Image.open(path)).tobytes() for path in (tmp_path / "f/done").iterdir()}
     assert {image.astype(np.uint8).tobytes() for image in task.to_images(task.x, model.predict(task.x))} < completed
     noisy, smooth = (model.sample(task.x, 20, decoder_mean=flag, seed=0).std(0).mean() for flag in (False, True))

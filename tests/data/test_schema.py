@@ -133,3 +133,17 @@ def test_what_cannot_be_read_is_named(column, target, message):
 )
 def test_each_column_of_an_array_gets_its_support(columns, supports):
     assert problem.prepare(ROWS, np.stack(columns, 1), None, None, None, None, False, 0).y.supports == supports
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ({"colour": ["<b>red</b>", *["red", "blue"] * 30]}, "'<b>red</b>' in only one row"),
+        ({"Date": 45_000 + ROWS}, "'Date' is read as numbers"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning_unless_the_kind_is_given(column, message, recwarn):
+    with pytest.warns(UserWarning, match=message):
+        learn(**column)
+    learn(kinds={"colour": "category", "Date": "whole"}, **column, day=np.arange(len(*column.values())))
+    assert not recwarn.list

@@ -62,6 +62,13 @@ def test_batches_are_independent_draws_without_replacement_and_pairs_stay_paired
     assert draw_batches(pools, lambda _: 100, 0, [0])["x"].shape == (1, 30)
 
 
+def test_the_pairs_may_have_a_batch_size_of_their_own(monkeypatch):
+    phase, seen = make("hybrid", batch_size=8, pair_batch_size=3).phases[0], {}
+    monkeypatch.setitem(phase.compiled, True, lambda batches, *_: seen.update(batches) or tf.zeros([1, 8]))
+    phase.run(0, 1)
+    assert {name: rows.shape[1] for name, rows in seen.items()} == {"x": 3, "y": 3, "x_unlabeled": 8, "y_unlabeled": 8}
+
+
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_noise_is_standard_and_independent_across_seeds_steps_and_names(jit_compile):
     @tf.function(jit_compile=jit_compile, autograph=False)
