@@ -5,7 +5,6 @@ from typing import Any
 
 ADDED: dict[str, Any] = {
     "optimizer": None,
-    "pair_batch_size": None,
     "pair_weight": 1.0,
     "conditional_weight": 1.0,
     "whiten": 0.0,

@@ -1,7 +1,7 @@
 """Minibatches as a function of the seed and the step alone."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,13 +28,11 @@ class Pool:
         return rows
 
 
-def draw_batches(
-    pools: Mapping[str, Pool], rows: Callable[[str], int], seed: int, steps: Sequence[int]
-) -> dict[str, np.ndarray]:
+def draw_batches(pools: Mapping[str, Pool], size: int, seed: int, steps: Sequence[int]) -> dict[str, np.ndarray]:
     """Batches (steps, rows, ...) from each pool: independent draws without replacement, but "y" follows "x"."""
     indices = {}
     for name in pools.keys() - {"y"}:
-        count, size = len(pools[name]), rows(name)
+        count = len(pools[name])
         generators = (np.random.default_rng([seed, zlib.crc32(name.encode()), step]) for step in steps)
         indices[name] = np.stack([generator.choice(count, min(size, count), replace=False) for generator in generators])
     return {name: pool.take(indices["x" if name == "y" else name]) for name, pool in pools.items()}

@@ -72,7 +72,6 @@ class Settings:
         jit_compile: Compile the whole step with XLA.
         seed: Decides batches and noise.
         optimizer: A `tf_keras` optimizer in place of Adam, with a rate and a weight decay of its own.
-        pair_batch_size: Pairs in a step, in place of `batch_size`. In a hybrid step a pair costs most.
     """
 
     epochs: int
@@ -92,7 +91,6 @@ class Settings:
     jit_compile: bool = True
     seed: int = 0
     optimizer: Any = None
-    pair_batch_size: int | None = None
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], preset: Preset, *, rows: int, pairs: int, validation_pairs: int) -> Self:
@@ -120,10 +118,6 @@ class Settings:
     def extendable(self) -> bool:
         """Whether a longer run starts with the very same steps."""
         return self.decay_fraction == self.kl_warmup_fraction == 0 and self.frozen_norm_fraction in (0, 1)
-
-    def rows(self, pool: str) -> int:
-        """How many rows a step takes from x or y (the pairs), x_unlabeled or y_unlabeled."""
-        return (pool in ("x", "y") and self.pair_batch_size) or self.batch_size
 
     def rates(self, steps: np.ndarray, total: int) -> np.ndarray:
         if callable(self.learning_rate):
@@ -191,5 +185,4 @@ _CHECKS: dict[str, Any] = {
     "jit_compile": checks.flag,
     "seed": lambda name, value: checks.random_seed(value),
     "optimizer": _check_optimizer,
-    "pair_batch_size": lambda name, value: checks.integer(name, value, 2, MAX_BATCH_SIZE),
 }

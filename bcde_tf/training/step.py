@@ -38,8 +38,8 @@ class Phase:
             else KerasOptimizer(objective.variables, settings.optimizer)
         )
         self._seed = settings.seed ^ zlib.crc32(name.encode())
-        step_bytes = sum(settings.rows(n) * math.prod(pool.shape) * pool.dtype.itemsize for n, pool in pools.items())
-        self.capacity = int(np.clip(MAX_BYTES_A_CALL // step_bytes, 1, MAX_STEPS_A_CALL))
+        row_bytes = sum(math.prod(pool.shape) * pool.dtype.itemsize for pool in pools.values())
+        self.capacity = int(np.clip(MAX_BYTES_A_CALL // (row_bytes * settings.batch_size), 1, MAX_STEPS_A_CALL))
         variables = objective.all_weights() | self.optimizer.own_variables
         known = objective.structure and self.optimizer.structure
         self.compiled = {
@@ -63,7 +63,7 @@ class Phase:
         if training := first < frozen_from:
             count = min(count, frozen_from - first)
         steps = np.arange(first, first + count)
-        batches = draw_batches(self.pools, self.settings.rows, self._seed, steps.tolist())
+        batches = draw_batches(self.pools, self.settings.batch_size, self._seed, steps.tolist())
         schedule = np.stack([self.settings.rates(steps, self.steps), self.settings.kl_weights(steps, self.steps)], 1)
         # Padding keeps the shapes, and so the compiled program, the same for any count.
         batches, schedule = tf.nest.map_structure(self._pad, (batches, schedule.astype(np.float32)))

@@ -40,7 +40,7 @@ def step_products(phase: "Phase") -> list["tf.Operation"]:
 
     from bcde_tf.models.distributions import no_noise
 
-    batch = {name: tf.zeros([phase.settings.rows(name), *pool.shape]) for name, pool in phase.pools.items()}
+    batch = {name: tf.zeros([phase.settings.batch_size, *pool.shape]) for name, pool in phase.pools.items()}
     return products(lambda: phase.objective.gradients(batch, no_noise))
 
 

@@ -52,21 +52,14 @@ def test_hybrid_weights_follow_the_pools(sizes, weights, steps):
 def test_batches_are_independent_draws_without_replacement_and_pairs_stay_paired():
     rows = np.arange(30)
     pools = {"x": Pool(rows), "y": Pool(-rows), "x_unlabeled": Pool(rows[:12], rows[12:]), "y_unlabeled": Pool(rows)}
-    batches = draw_batches(pools, lambda _: 10, seed=0, steps=range(50))
+    batches = draw_batches(pools, 10, seed=0, steps=range(50))
     np.testing.assert_array_equal(batches["y"], -batches["x"])
     for name in ("x", "x_unlabeled", "y_unlabeled"):
         assert all(len(set(batch)) == 10 for batch in batches[name])
         assert set(batches[name].ravel()) == set(rows)
     assert (batches["x_unlabeled"] == batches["y_unlabeled"]).mean() < 0.1
-    np.testing.assert_array_equal(draw_batches(pools, lambda _: 10, 0, [7])["x"][0], batches["x"][7])
-    assert draw_batches(pools, lambda _: 100, 0, [0])["x"].shape == (1, 30)
-
-
-def test_the_pairs_may_have_a_batch_size_of_their_own(monkeypatch):
-    phase, seen = make("hybrid", batch_size=8, pair_batch_size=3).phases[0], {}
-    monkeypatch.setitem(phase.compiled, True, lambda batches, *_: seen.update(batches) or tf.zeros([1, 8]))
-    phase.run(0, 1)
-    assert {name: rows.shape[1] for name, rows in seen.items()} == {"x": 3, "y": 3, "x_unlabeled": 8, "y_unlabeled": 8}
+    np.testing.assert_array_equal(draw_batches(pools, 10, 0, [7])["x"][0], batches["x"][7])
+    assert draw_batches(pools, 100, 0, [0])["x"].shape == (1, 30)
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
