@@ -47,7 +47,7 @@ make lint               ruff and mypy
 make install            only make .venv, as every target does first; GPU=1 adds CUDA
 
 Options of tables and figures:
-  RECIPE=paper|fast|smoke  REPLICATES=3  RUNS=runs
+  RECIPE=paper|fast|quick|smoke  REPLICATES=3  RUNS=runs
   REUSE=1                                         count the published runs too
   METHOD=hybrid,cvae  N_LABELED=5000  SEED=0,1    train only these
   DATA=data  DOWNLOAD=1                           where SVHN and CelebA come from

@@ -25,20 +25,23 @@ def demo(arguments: Namespace) -> Result:
     start_tensorflow()
     result: Result = {}
     models = {}
-    # Without the BJDE a longer run only overfits, so the conditional one gets fewer steps.
-    for name, method, length in (("conditional", "conditional", 3 * steps // 4), ("hybrid", "hybrid_factored", steps)):
+    # A conditional step takes a third of a hybrid one's time, so it gets more. Each schedule was chosen on validation.
+    hybrid = {"learning_rate": 8e-3, "kl_warmup_fraction": 0.5, "pair_weight": 2, "conditional_weight": 3}
+    for name, method, length, schedule in (
+        ("conditional", "conditional", 2 * steps, {"learning_rate": 4e-3, "weight_decay": 0.5}),
+        ("hybrid", "hybrid_factored", steps, hybrid),
+    ):
         trainer = make_trainer(
             method,
             data,
             {"hidden_size": 256, "likelihood": "bernoulli"},
-            epochs=2,
-            steps_per_epoch=max(1, length // 2),
-            validate_every=1,
+            epochs=1,
+            steps_per_epoch=length,
             validation_samples=10,
             preset="automatic",
-            learning_rate=4e-3,
             seed=arguments.seed,
-            directory=arguments.out / name,
+            directory=arguments.out / name / f"{length}-steps",
+            **schedule,
         )
         trainer.fit()
         trainer.model.save(arguments.out / name / "model.keras")

@@ -5,6 +5,7 @@ python -m reproduce.tune conditional 5000 steps=3000 weight_decay=0.5
 
 import argparse
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,23 @@ FORMAT_VERSION = 1
 
 def as_markdown(log: Path) -> str:
     lines = []
-    for trial in map(json.loads, log.read_text(encoding="utf-8").splitlines()):
-        settings, training = trial["settings"], trial["settings"]["training"]
+    for line in map(json.loads, log.read_text(encoding="utf-8").splitlines()):
+        settings, training = line["settings"], line["settings"]["training"]
+        method, pairs = settings["method"], settings["data"]["n_labeled"]
         steps = training["epochs"] * training["steps_per_epoch"]
         pretraining = training.get("pretrain_epochs", 0) * training.get("pretrain_steps_per_epoch", 0)
-        choices = settings["data"]["n_labeled"], pretraining, steps, training["weight_decay"]
-        lines.append((LABELS[settings["method"]], choices, trial["validation_loss"]))
-    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Weight decay", "Validation loss"]
-    return markdown_grid([heading, *([m, *(f"{c:,}" for c in choices), f"{v:.2f}"] for m, choices, v in sorted(lines))])
+        fast = recipes.fast(Cell("mnist", "q2", pairs, method))
+        others = [
+            f"{name}={value}"
+            for section in ("model", "training")
+            for name, value in settings[section].items()
+            if value != fast[section][name] and not re.search("epoch|valid|curve|weight_decay", name)
+        ]
+        choices = pairs, pretraining, steps, training["weight_decay"]
+        lines.append((LABELS[method], choices, ", ".join(others), line["validation_loss"]))
+    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Weight decay", "Other changes", "Validation loss"]
+    rows = ([m, *(f"{c:,}" for c in choices), others, f"{v:.2f}"] for m, choices, others, v in sorted(lines))
+    return markdown_grid([heading, *rows])
 
 
 def trial(recipe: str, method: str, n_labeled: int, changes: dict[str, Any], log: Path) -> str:

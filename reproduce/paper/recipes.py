@@ -91,12 +91,17 @@ def fast(cell: Cell) -> RunSettings:
 
 
 def quick(cell: Cell) -> RunSettings:
-    """The paper's models, bounds, data and test, in a quarter of `fast`'s time."""
+    """The paper's models, bounds, data and test, in a quarter of the time of a hybrid run of `fast`."""
     settings = fast(cell)
     training = settings["training"]
-    training |= {"epochs": 1, "validate_every": 1, "validation_samples": 1, "curve_every": None}
+    # A step of a baseline takes about a third of a hybrid one's time.
+    steps = 7000 if cell.hybrid else min(training["epochs"] * training["steps_per_epoch"], 20_000)
+    training |= {"epochs": 5, "steps_per_epoch": steps // 5, "validate_every": 5, "validation_samples": 10}
     if cell.hybrid:
-        training |= {"steps_per_epoch": 7000, "pair_weight": 3.0}
+        training |= {"learning_rate": 8e-3, "kl_warmup_fraction": 0.5}
+        training |= {"pair_weight": max(1.0, 10_000 / cell.n_labeled), "conditional_weight": 3.0}
+    elif cell.method == "pretrained":
+        training["pretrain_steps_per_epoch"] = 800
     return settings
 
 

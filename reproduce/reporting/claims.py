@@ -93,7 +93,8 @@ def _overfitting(shelf: Shelf) -> str:
     rises = {}
     for method in ("conditional", "hybrid", "hybrid_factored"):
         records = [r for name in QUADRANT_TABLES for r in shelf.replicates(TABLES[name].cells[method, "5000"])]
-        if curves := [[loss for _, loss in record.curves["validation"]] for record in records]:
+        curves = [[loss for _, loss in record.curves["validation"]] for record in records]
+        if curves := [curve for curve in curves if len(curve) > 1]:
             rises[method] = [curve[-1] - min(curve) for curve in curves]
     if "conditional" not in rises:
         return ""

@@ -50,7 +50,7 @@ def plot(shelves: list[Shelf], path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
-    figure, markers = Figure((12, 4), layout="constrained"), {"paper": "o", "fast": "x"}
+    figure, markers = Figure((12, 4), layout="constrained"), {"paper": "o", "fast": "x", "quick": "+"}
     for axes, name in zip(figure.subplots(1, 3), claims.QUADRANT_TABLES, strict=True):
         table, sizes = TABLES[name], [int(column) for column in TABLES[name].columns]
         for i, method in enumerate(BCDE_METHODS):

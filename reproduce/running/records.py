@@ -15,7 +15,7 @@ from reproduce.paper.recipes import RECIPES, RunSettings
 
 FORMAT_VERSION = 1
 PUBLISHED = Path(__file__).resolve().parents[2] / "results"
-PUBLISHED_RECIPES = ("paper", "fast")
+PUBLISHED_RECIPES = ("paper", "fast", "quick")
 
 
 def fingerprint(settings: RunSettings) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from bcde_tf.data.tasks import read_images
 from reproduce.running import cost, launch, machine
-from reproduce.running.records import Run, Shelf
+from reproduce.running.records import PUBLISHED_RECIPES, Run, Shelf
 from reproduce.running.train import is_stand_in
 
-CHEAPER = {"paper": "fast", "fast": "smoke"}
+CHEAPER = {"paper": ("fast", "quick"), "fast": ("quick",)}
 MAX_LISTED = 12
 
 
@@ -100,9 +100,10 @@ def plan(runs: Sequence[Run]) -> str:
     lines.append(
         f"Estimate for {len(runs)} runs: {duration(sum(seconds))} of one CPU core, at the published runs' pace."
     )
-    if cheaper := CHEAPER.get(recipe):
+    for cheaper in CHEAPER.get(recipe, ()):
         other = sum(cost.core_seconds(dataclasses.replace(run, recipe=cheaper).settings) for run in runs)
         lines.append(f"With RECIPE={cheaper} they would take {duration(other)}.")
+    if recipe in PUBLISHED_RECIPES:
         lines.append(
             "The published tables are in results/README.md. REUSE=1 counts their runs, and trains only the rest."
         )
