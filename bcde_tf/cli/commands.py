@@ -18,30 +18,38 @@ Result = dict[str, Any]
 TRAINING = ("epochs", "batch_size", "patience", "learning_rate")
 
 
+def _demo_schedules(steps: int | None, quick: bool) -> dict[str, dict[str, Any]]:
+    steps = checks.integer("--steps", (1600 if quick else 4000) if steps is None else steps, 2)
+    if not quick:
+        # Without the BJDE a longer run only overfits, so the conditional one gets fewer steps.
+        common = {"epochs": 2, "validate_every": 1, "learning_rate": 4e-3}
+        lengths = {"conditional": 3 * steps // 4, "hybrid": steps}
+        return {name: common | {"steps_per_epoch": max(1, length // 2)} for name, length in lengths.items()}
+    # A conditional step takes a third of a hybrid one's time, so it gets more. Each schedule was chosen on validation.
+    hybrid = {"learning_rate": 8e-3, "kl_warmup_fraction": 0.5, "pair_weight": 2, "conditional_weight": 3}
+    return {
+        "conditional": {"epochs": 1, "steps_per_epoch": 2 * steps, "learning_rate": 4e-3, "weight_decay": 0.5},
+        "hybrid": {"epochs": 1, "steps_per_epoch": steps, **hybrid},
+    }
+
+
 def demo(arguments: Namespace) -> Result:
-    steps = checks.integer("--steps", arguments.steps, 2)
+    schedules = _demo_schedules(arguments.steps, arguments.quick)
     data = bcde_tf.load_task("mnist", task="q2", n_labeled=5000, seed=arguments.seed)
     assert data.test is not None
     start_tensorflow()
     result: Result = {}
     models = {}
-    # A conditional step takes a third of a hybrid one's time, so it gets more. Each schedule was chosen on validation.
-    hybrid = {"learning_rate": 8e-3, "kl_warmup_fraction": 0.5, "pair_weight": 2, "conditional_weight": 3}
-    for name, method, length, schedule in (
-        ("conditional", "conditional", 2 * steps, {"learning_rate": 4e-3, "weight_decay": 0.5}),
-        ("hybrid", "hybrid_factored", steps, hybrid),
-    ):
+    for name, method in (("conditional", "conditional"), ("hybrid", "hybrid_factored")):
         trainer = make_trainer(
             method,
             data,
             {"hidden_size": 256, "likelihood": "bernoulli"},
-            epochs=1,
-            steps_per_epoch=length,
             validation_samples=10,
             preset="automatic",
             seed=arguments.seed,
-            directory=arguments.out / name / f"{length}-steps",
-            **schedule,
+            directory=arguments.out / name / ("quick" if arguments.quick else ""),
+            **schedules[name],
         )
         trainer.fit()
         trainer.model.save(arguments.out / name / "model.keras")
