@@ -28,10 +28,11 @@ override REQUIRE_GPU := $(if $(call on,GPU)$(call on,REQUIRE_GPU),1,0)
 export REQUIRE_GPU
 unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
 
-.PHONY: help install demo test test-small lint data benchmark compare publish report $(TABLES) $(FIGURES)
+.PHONY: help install demo verify test test-small lint data benchmark compare publish report $(TABLES) $(FIGURES)
 
 define HELP
 make demo               conditional against hybrid training on MNIST, in about 5 minutes
+make verify             score a published model of Table 2, and compare with its record
 make test               the test suite
 make test-small         train, evaluate, save and reload each method; GPU=1 insists on a GPU
 make table2 .. table8   a table of the paper; `tables` makes all seven
@@ -72,7 +73,10 @@ $(VENV)/.installed-gpu: $(VENV)/.installed
 install: $(READY)
 
 demo: $(READY)
-	@$(RUN) -m bcde_tf demo --out=$(call quoted,RUNS)/demo
+	@$(RUN) -m bcde_tf demo --quick --out=$(call quoted,RUNS)/demo
+
+verify: $(READY)
+	@$(RUN) -m reproduce.reporting.verify $(call option,runs,RUNS)
 
 test: $(READY)
 	$(RUN) -m pytest --numprocesses=2 --dist=worksteal -m 'not device_only'

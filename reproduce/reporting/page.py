@@ -104,7 +104,8 @@ def judged_claims(shelves: list[Shelf]) -> str:
 def missing(shelves: list[Shelf]) -> str:
     lines = [["Command", "Cells not run", "Core-hours for one replicate of them"]]
     for name, table in TABLES.items():
-        for shelf in shelves:
+        # `quick` is listed only for the tables that it has begun.
+        for shelf in [shelf for shelf in shelves if shelf.recipe != "quick" or tables.records_of(table, shelf)]:
             if absent := [cell for cell in table.cells.values() if not shelf.replicates(cell)]:
                 hours = f"{sum(cost.core_seconds(RECIPES[shelf.recipe](cell)) for cell in absent) / 3600:,.1f}"
                 lines.append([f"`make {name} RECIPE={shelf.recipe}`", f"{len(absent)} of {len(table.cells)}", hours])

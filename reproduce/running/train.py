@@ -5,6 +5,7 @@ import datetime
 import math
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from reproduce.paper.cells import CELLS, TRAINING_IMAGES
 from reproduce.paper.recipes import RECIPES, RunSettings
 from reproduce.running import machine
 from reproduce.running.records import Record, Run
+
+if TYPE_CHECKING:
+    from bcde_tf.models.conditional import ConditionalModel
 
 CURVE_NAMES = {"val_loss": "validation", "val_loss_1": "validation_1", "test_loss_1": "test_1"}
 
@@ -40,6 +44,14 @@ def is_stand_in(source: str, training_images: int, recipe: str) -> bool:
     return stand_in
 
 
+def score(model: "ConditionalModel", data: ImageTask, run: Run) -> float:
+    """The test loss, as the run's recipe defines it."""
+    assert data.test is not None
+    test, jit_compile = run.settings["test"], run.settings["training"]["jit_compile"]
+    log_probs = model.log_prob(*data.test, test["importance_samples"], seed=run.seed, jit_compile=jit_compile)
+    return float(test["loss_offset"] - np.mean(log_probs, dtype=np.float64))
+
+
 def train(run: Run, data_dir: Path | None, verbose: bool = True) -> None:
     """Leave the run's record and model, unless both are there."""
     if run.record_file.exists() and run.model_file.exists():
@@ -56,10 +68,7 @@ def train(run: Run, data_dir: Path | None, verbose: bool = True) -> None:
     trainer = make_trainer(run.cell.method, data, settings["model"], **options)
     history = trainer.fit()
     started, offset = time.monotonic(), settings["test"]["loss_offset"]
-    assert data.test is not None
-    log_probs = trainer.model.log_prob(
-        *data.test, settings["test"]["importance_samples"], seed=run.seed, jit_compile=options["jit_compile"]
-    )
+    test_loss = score(trainer.model, data, run)
     provenance["seconds"] = round(history.seconds + time.monotonic() - started, 1)
     provenance["finished"] = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     trainer.model.save(run.model_file)
@@ -72,7 +81,7 @@ def train(run: Run, data_dir: Path | None, verbose: bool = True) -> None:
             settings=settings,
             chosen_epoch=history.best_epoch,
             validation_loss=history.best_loss + offset,
-            test_loss=offset - float(np.mean(log_probs, dtype=np.float64)),
+            test_loss=test_loss,
             curves=_curves(history, offset),
             stand_in=stand_in,
             provenance=provenance,
