@@ -1,11 +1,10 @@
-"""Try a variation of a recipe on the 2-quadrant task. It never sees the test pairs.
+"""Try a variation of a recipe on MNIST. It never sees the test pairs.
 
 python -m reproduce.tune conditional 5000 steps=3000 weight_decay=0.5
 """
 
 import argparse
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -23,28 +22,21 @@ FORMAT_VERSION = 1
 
 
 def as_markdown(log: Path) -> str:
+    """The trials of `fast`."""
     lines = []
     for line in map(json.loads, log.read_text(encoding="utf-8").splitlines()):
         settings, training = line["settings"], line["settings"]["training"]
-        method, pairs = settings["method"], settings["data"]["n_labeled"]
         steps = training["epochs"] * training["steps_per_epoch"]
         pretraining = training.get("pretrain_epochs", 0) * training.get("pretrain_steps_per_epoch", 0)
-        fast = recipes.fast(Cell("mnist", "q2", pairs, method))
-        others = [
-            f"{name}={value}"
-            for section in ("model", "training")
-            for name, value in settings[section].items()
-            if value != fast[section][name] and not re.search("epoch|valid|curve|weight_decay", name)
-        ]
-        choices = pairs, pretraining, steps, training["weight_decay"]
-        lines.append((LABELS[method], choices, ", ".join(others), line["validation_loss"]))
-    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Weight decay", "Other changes", "Validation loss"]
-    rows = ([m, *(f"{c:,}" for c in choices), others, f"{v:.2f}"] for m, choices, others, v in sorted(lines))
-    return markdown_grid([heading, *rows])
+        choices = settings["data"]["n_labeled"], pretraining, steps, training["weight_decay"]
+        if line.get("recipe", "fast") == "fast":
+            lines.append((LABELS[settings["method"]], choices, line["validation_loss"]))
+    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Weight decay", "Validation loss"]
+    return markdown_grid([heading, *([m, *(f"{c:,}" for c in choices), f"{v:.2f}"] for m, choices, v in sorted(lines))])
 
 
-def trial(recipe: str, method: str, n_labeled: int, changes: dict[str, Any], log: Path) -> str:
-    settings = recipes.RECIPES[recipe](Cell("mnist", "q2", n_labeled, method))
+def trial(recipe: str, cell: Cell, changes: dict[str, Any], log: Path) -> str:
+    settings = recipes.RECIPES[recipe](cell)
     training, changes = settings["training"], dict(changes)
     if "steps" in changes:
         changes["steps_per_epoch"] = changes.pop("steps") // training["epochs"]
@@ -53,7 +45,7 @@ def trial(recipe: str, method: str, n_labeled: int, changes: dict[str, Any], log
     data = load_data(settings, 0, None)
     data.test = None
     start_tensorflow()
-    trainer = make_trainer(method, data, settings["model"], **training, seed=0)
+    trainer = make_trainer(cell.method, data, settings["model"], **training, seed=0)
     history = trainer.fit()
     loss = -float(np.mean(trainer.model.log_prob(*data.validation, 100), dtype=np.float64))
     line = {
@@ -78,7 +70,9 @@ def main() -> None:
     parser.add_argument("n_labeled", type=int)
     parser.add_argument("changes", nargs="*", metavar="NAME=VALUE", help="steps, or an option of the model or trainer")
     parser.add_argument("--recipe", choices=recipes.RECIPES, default="fast")
+    parser.add_argument("--task", choices=("q1", "q2", "q3"), default="q2", help="the quadrants that x has")
     parser.add_argument("--log", type=Path, default=Path("runs/tuning.jsonl"), help="gets a line for the trial")
     arguments = parser.parse_args()
     changes = {name: json.loads(value) for name, value in (change.split("=") for change in arguments.changes)}
-    print(trial(arguments.recipe, arguments.method, arguments.n_labeled, changes, arguments.log))
+    cell = Cell("mnist", arguments.task, arguments.n_labeled, arguments.method)
+    print(trial(arguments.recipe, cell, changes, arguments.log))

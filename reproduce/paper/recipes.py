@@ -95,11 +95,15 @@ def quick(cell: Cell) -> RunSettings:
     settings = fast(cell)
     training = settings["training"]
     # A step of a baseline takes about a third of a hybrid one's time.
-    steps = 7000 if cell.hybrid else min(training["epochs"] * training["steps_per_epoch"], 20_000)
+    steps = 6400 if cell.hybrid else min(training["epochs"] * training["steps_per_epoch"], 20_000)
     training |= {"epochs": 5, "steps_per_epoch": steps // 5, "validate_every": 5, "validation_samples": 10}
     if cell.hybrid:
         training |= {"learning_rate": 8e-3, "kl_warmup_fraction": 0.5}
-        training |= {"pair_weight": max(1.0, 10_000 / cell.n_labeled), "conditional_weight": 3.0}
+        training |= {"pair_weight": max(1.0, 7000 / cell.n_labeled), "conditional_weight": 4.0}
+        # The unpaired y teach these two networks most, and a short run gives a weak tie no time to pass that on.
+        training["tie_strength"] = {"": cell.tie_strength} | dict.fromkeys(
+            ("y_to_z1", "z1_to_y"), 10 * cell.tie_strength
+        )
     elif cell.method == "pretrained":
         training["pretrain_steps_per_epoch"] = 800
     return settings
