@@ -91,11 +91,11 @@ def fast(cell: Cell) -> RunSettings:
 
 
 def quick(cell: Cell) -> RunSettings:
-    """The paper's models, bounds, data and test, in a quarter of the time of a hybrid run of `fast`."""
+    """The paper's models, bounds, data and test, in under a third of the time of a hybrid run of `fast`."""
     settings = fast(cell)
     training = settings["training"]
     # A step of a baseline takes about a third of a hybrid one's time.
-    steps = 6400 if cell.hybrid else min(training["epochs"] * training["steps_per_epoch"], 20_000)
+    steps = 8000 if cell.hybrid else min(training["epochs"] * training["steps_per_epoch"], 20_000)
     training |= {"epochs": 5, "steps_per_epoch": steps // 5, "validate_every": 5, "validation_samples": 10}
     if cell.hybrid:
         training |= {"learning_rate": 8e-3, "kl_warmup_fraction": 0.5}

@@ -120,6 +120,15 @@ def test_recipes_pin_every_setting(recipe):
     assert all(fields <= recipe(cell)["training"].keys() for cell in CELLS.values())
 
 
+@pytest.mark.parametrize("recipe", [recipes.fast, recipes.quick])
+def test_our_recipes_leave_the_data_the_test_and_all_of_the_model_but_its_width(recipe):
+    for cell in CELLS.values():
+        ours, theirs = recipe(cell), recipes.paper(cell)
+        for settings in (ours, theirs):
+            del settings["training"], settings["model"]["hidden_size"]
+        assert ours == theirs
+
+
 def test_the_paper_recipe_takes_the_authors_steps():
     def steps(method, pairs):
         training = recipes.paper(TABLES["table3"].cells[method, pairs])["training"]
