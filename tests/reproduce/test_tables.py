@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -107,7 +108,7 @@ def test_committed_tables_and_quoted_figures_are_what_the_records_give(tmp_path)
         "import sys, pathlib, reproduce.reporting.report as r; r.report(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     )
     assert "tensorflow" not in python("-c", script, tmp_path, check=True).stdout.split()
-    for path in {*tmp_path.rglob("*.*")} - {*tmp_path.rglob("*.png")}:
+    for path in {*filter(Path.is_file, tmp_path.rglob("*"))} - {*tmp_path.rglob("*.png")}:
         assert path.read_bytes() == (ROOT / path.relative_to(tmp_path)).read_bytes(), "run `make report`"
     for recipe in report.PUBLISHED_RECIPES:
         shelf = Shelf(ROOT / "results" / recipe)
