@@ -209,7 +209,7 @@ class Date(Column):
         return ["bit"] * (23 * self.timed + 6) + ["real"] * 3
 
     def encode(self, values: pd.Series) -> np.ndarray:
-        hour, weekday = (part.to_numpy(np.float64, na_value=np.nan) for part in (values.dt.hour, values.dt.weekday))
+        hour, weekday = (part.to_numpy(np.float64, na_value=np.nan) for part in (values.dt.hour, values.dt.day_of_week))
         days = cells.days(values)
         season = 2 * np.pi * days / 365.2425
         return np.c_[_ask(hour, 24 * self.timed), _ask(weekday, 7), np.sin(season), np.cos(season), days]

@@ -77,9 +77,9 @@ def test_a_date_is_the_same_in_every_spelling_and_gives_hour_weekday_and_season(
         np.testing.assert_array_equal(learn(day=form)[1], rows)
     np.testing.assert_array_equal(
         [np.cumprod(part == 0, 1).sum(1) for part in (rows[:, :23], rows[:, 23:29])],
-        [moments.dt.hour, moments.dt.weekday],
+        [moments.dt.hour, moments.dt.day_of_week],
     )
-    np.testing.assert_allclose(rows[:, 30], np.cos(2 * np.pi * moments.dt.dayofyear / 366), atol=0.04)
+    np.testing.assert_allclose(rows[:, 30], np.cos(2 * np.pi * moments.dt.day_of_year / 366), atol=0.04)
     with pytest.raises(ValueError, match=r"'01/02/2024' in row 0.*day or the month"):
         schema.encode("x", pd.DataFrame({"day": ["01/02/2024"]}))
 
