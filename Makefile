@@ -31,7 +31,7 @@ unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
 .PHONY: help install demo verify test test-small lint data benchmark compare publish report $(TABLES) $(FIGURES)
 
 define HELP
-make demo               conditional against hybrid training on MNIST, in 2 or 3 minutes
+make demo               conditional against hybrid training on MNIST, in about 2 minutes
 make verify             score a published model of Table 2, and compare with its record
 make test               the test suite
 make test-small         train, evaluate, save and reload each method; GPU=1 insists on a GPU
