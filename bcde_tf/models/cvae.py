@@ -58,10 +58,10 @@ class CVAE(ConditionalModel):
         x, y = batch["x"], batch["y"]
         p = self.x_to_z(x.input, training=training)
         q = {"C": self._posterior(x, y, p, training), "GSNN": p}
-        return {
-            name: self._bound(x, y, p, q[name], draw(q[name], noise, f"{name}/z"), training)
-            for name in self.term_weights()
-        }
+        z = {name: draw(q[name], noise, f"{name}/z") for name in self.term_weights()}
+        # One batch: given statistics of its own for each draw, the decoder learns to rely on what no test has.
+        decoded = self._y.log_prob(self._decode(x, tf.stack(list(z.values())), training), y)
+        return {name: Estimate(decoded[i], log_ratio(p, q[name], z[name])) for i, name in enumerate(z)}
 
     def _prior(self, x: Observed) -> tfd.Normal:
         return self.x_to_z(x.input)

@@ -122,3 +122,13 @@ def test_the_blend_weighs_both_objectives():
     )
     assert float(terms["loss"]) == pytest.approx(float(0.75 * terms["C"] + 0.25 * terms["GSNN"]))
     assert float(terms["C"]) != pytest.approx(float(terms["GSNN"]))
+
+
+def test_one_set_of_moving_statistics_serves_both_terms_of_the_blend(monkeypatch):
+    monkeypatch.setattr("bcde_tf.models.layers.MOMENTUM", 0.0)
+    data = binary_data()
+    model = bcde_tf.CVAE.for_data(data, gsnn_weight=0.5, **TINY)
+    batch = {"x": model.parts.x.observe(data.x), "y": model.parts.y.observe(data.y)}
+    trained, scored = (model.terms(batch, stateless_noise(0, 0), training) for training in (True, False))
+    for name in ("C", "GSNN"):
+        np.testing.assert_allclose(scored[name].value(), trained[name].value(), rtol=1e-4)
