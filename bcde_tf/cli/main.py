@@ -34,7 +34,7 @@ def build_parser() -> Parser:
     demo = command("demo", "Compare conditional and hybrid training on MNIST with 5,000 pairs.")
     demo.add_argument("--out", type=as_path, default=Path("runs/demo"), help="the runs' folder (default %(default)s)")
     demo.add_argument("--steps", type=int, help="of hybrid training (default 4000, or 1600 with --quick)")
-    demo.add_argument("--quick", action="store_true", help="weigh the pairs more, which takes about 40% less time")
+    demo.add_argument("--quick", action="store_true", help="weigh the pairs more, which takes about 40%% less time")
 
     train = command("train", "Train a model, or resume its training.")
     _add_data(train)
