@@ -42,14 +42,19 @@ class CVAE(ConditionalModel):
         repeated = tf.broadcast_to(x.input, [*z.shape[:-1], x.input.shape[-1]])
         return self.xz_to_y(tf.concat([repeated, z], -1), training=training)
 
-    def _bound(self, x: Observed, y: Observed, p: tfd.Normal, q: tfd.Normal, z: tf.Tensor, training: bool) -> Estimate:
-        """E ln[p(z | x) p(y | x, z) / q(z)] at z drawn from q. With q = p it is the GSNN's objective."""
-        return Estimate(self._y.log_prob(self._decode(x, z, training), y), log_ratio(p, q, z))
+    def _bounds(
+        self, x: Observed, y: Observed, p: tfd.Normal, q: Mapping[str, tfd.Normal], noise: Noise, training: bool
+    ) -> dict[str, Estimate]:
+        """E ln[p(z | x) p(y | x, z) / q(z)] at z drawn from each q. With q = p it is the GSNN's objective."""
+        z = {name: draw(q[name], noise, f"{name}/z") for name in q}
+        # One batch: given statistics of its own for each draw, the decoder learns to rely on what no test has.
+        decoded = self._y.log_prob(self._decode(x, tf.stack(list(z.values())), training), y)
+        return {name: Estimate(decoded[i], log_ratio(p, q[name], z[name])) for i, name in enumerate(z)}
 
     def _estimator(self, x: Observed, y: Observed, training: bool) -> Estimator:
         p = self.x_to_z(x.input, training=training)
         q = self._posterior(x, y, p, training)
-        return lambda noise: self._bound(x, y, p, q, draw(q, noise, "C/z"), training)
+        return lambda noise: self._bounds(x, y, p, {"C": q}, noise, training)["C"]
 
     def term_weights(self) -> dict[str, float]:
         return {name: w for name, w in {"C": 1 - self.gsnn_weight, "GSNN": self.gsnn_weight}.items() if w}
@@ -58,10 +63,7 @@ class CVAE(ConditionalModel):
         x, y = batch["x"], batch["y"]
         p = self.x_to_z(x.input, training=training)
         q = {"C": self._posterior(x, y, p, training), "GSNN": p}
-        z = {name: draw(q[name], noise, f"{name}/z") for name in self.term_weights()}
-        # One batch: given statistics of its own for each draw, the decoder learns to rely on what no test has.
-        decoded = self._y.log_prob(self._decode(x, tf.stack(list(z.values())), training), y)
-        return {name: Estimate(decoded[i], log_ratio(p, q[name], z[name])) for i, name in enumerate(z)}
+        return self._bounds(x, y, p, {name: q[name] for name in self.term_weights()}, noise, training)
 
     def _prior(self, x: Observed) -> tfd.Normal:
         return self.x_to_z(x.input)
