@@ -7,6 +7,7 @@ ADDED: dict[str, Any] = {
     "optimizer": None,
     "pair_weight": 1.0,
     "conditional_weight": 1.0,
+    "pretrain_learning_rate": None,
     "whiten": 0.0,
     "whiten_x": 0.0,
 }

@@ -15,7 +15,8 @@ from stored_runs import RUNS, table, weighted
 
 import bcde_tf
 from reproduce.comparison import scores
-from reproduce.running.records import Record
+from reproduce.paper.cells import CELLS
+from reproduce.running.records import Record, Shelf
 
 STORED = Path(__file__).parent / "stored"
 
@@ -38,6 +39,14 @@ def test_checkpoint_version_1(tmp_path):
     history, expected = stored_run(tmp_path, epochs=3).fit(), np.load(STORED / "expected-v1.npz")
     assert history["loss"][:2] == list(expected["losses"][:2])
     assert history["loss"][2] == pytest.approx(expected["losses"][2], rel=1e-3)
+
+
+def test_a_record_of_a_recipe_that_changed_since_opens_and_is_counted_as_left_out(tmp_path):
+    record = Record.read(STORED / "record-pretrained-v1.json")
+    record.write(tmp_path / "fast")
+    shelf, cell = Shelf(tmp_path / "fast"), CELLS[record.cell]
+    assert (shelf.records, record.name) == ([record], "mnist-q1-5000-pretrained-seed0-53ca287a")
+    assert (shelf.replicates(cell), shelf.outdated(cell)) == ([], 1)
 
 
 def test_record_version_1():

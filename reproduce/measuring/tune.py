@@ -28,10 +28,10 @@ def as_markdown(log: Path) -> str:
         settings, training = line["settings"], line["settings"]["training"]
         steps = training["epochs"] * training["steps_per_epoch"]
         pretraining = training.get("pretrain_epochs", 0) * training.get("pretrain_steps_per_epoch", 0)
-        choices = settings["data"]["n_labeled"], pretraining, steps, training["weight_decay"]
+        choices = settings["data"]["n_labeled"], pretraining, steps, training["learning_rate"], training["weight_decay"]
         if line.get("recipe", "fast") == "fast":
             lines.append((LABELS[settings["method"]], choices, line["validation_loss"]))
-    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Weight decay", "Validation loss"]
+    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Rate", "Weight decay", "Validation loss"]
     return markdown_grid([heading, *([m, *(f"{c:,}" for c in choices), f"{v:.2f}"] for m, choices, v in sorted(lines))])
 
 

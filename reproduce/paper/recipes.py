@@ -39,6 +39,7 @@ def paper(cell: Cell) -> RunSettings:
         training |= {"pair_weight": 1.0, "conditional_weight": 1.0}
     else:
         training |= {"pretrain_epochs": 150 if cell.method == "pretrained" else 0, "pretrain_steps_per_epoch": one_pass}
+        training["pretrain_learning_rate"] = None
     return {
         "method": cell.method,
         "data": {"source": cell.source, "task": cell.task, "n_labeled": cell.n_labeled, "shift": cell.shift},
@@ -64,7 +65,7 @@ def fast(cell: Cell) -> RunSettings:
     if cell.hybrid:
         steps, weight_decay = 30_000, 0.05
     elif cell.method == "pretrained":
-        steps, weight_decay = 100 * round(15 * (cell.n_labeled / 5000) ** 1.3), 0.05
+        steps, weight_decay = 80 * cell.n_labeled // BATCH, 0.05
     else:
         steps, weight_decay = 60 * cell.n_labeled // BATCH, 2500 / cell.n_labeled
     settings["training"] |= {
@@ -82,11 +83,12 @@ def fast(cell: Cell) -> RunSettings:
     }
     if cell.hybrid:
         settings["training"]["shared_start"] = True
+    elif cell.method == "pretrained":
+        settings["training"] |= {"pretrain_epochs": 20, "pretrain_steps_per_epoch": 1500}
+        settings["training"] |= {"pretrain_learning_rate": 4e-3, "learning_rate": 1e-3}
     else:
-        settings["training"] |= {
-            "pretrain_epochs": 20 * (cell.method == "pretrained"),
-            "pretrain_steps_per_epoch": 400,
-        }
+        # Unused without pre-training, but one of the settings by which a record is found.
+        settings["training"]["pretrain_steps_per_epoch"] = 400
     return settings
 
 
@@ -94,8 +96,12 @@ def quick(cell: Cell) -> RunSettings:
     """The paper's models, bounds, data and test, in under a third of the time of a hybrid run of `fast`."""
     settings = fast(cell)
     training = settings["training"]
+    steps = training["epochs"] * training["steps_per_epoch"]
+    if cell.method == "pretrained":
+        steps = 100 * round(15 * (cell.n_labeled / 5000) ** 1.3)
+        training |= {"pretrain_steps_per_epoch": 800, "pretrain_learning_rate": None, "learning_rate": 4e-3}
     # A step of a baseline takes about a third of a hybrid one's time.
-    steps = 8000 if cell.hybrid else min(training["epochs"] * training["steps_per_epoch"], 20_000)
+    steps = 8000 if cell.hybrid else min(steps, 20_000)
     training |= {"epochs": 5, "steps_per_epoch": steps // 5, "validate_every": 5, "validation_samples": 10}
     if cell.hybrid:
         training |= {"learning_rate": 8e-3, "kl_warmup_fraction": 0.5}
@@ -104,8 +110,6 @@ def quick(cell: Cell) -> RunSettings:
         training["tie_strength"] = {"": cell.tie_strength} | dict.fromkeys(
             ("y_to_z1", "z1_to_y"), 10 * cell.tie_strength
         )
-    elif cell.method == "pretrained":
-        training["pretrain_steps_per_epoch"] = 800
     return settings
 
 

@@ -113,6 +113,12 @@ def test_defaults_learn_a_density_with_two_modes():
         ("conditional", {"learning_rate": float("nan")}, "learning_rate must be"),
         ("conditional", {"batch_size": 10**9}, "batch_size must be"),
         ("cvae", {"pretrain_epochs": 1}, "needs a BCDE"),
+        ("pretrained", {"pretrain_epochs": 1, "pretrain_learning_rate": 0}, "pretrain_learning_rate must be"),
+        (
+            "pretrained",
+            {"pretrain_epochs": 1, "pretrain_learning_rate": 0.1, "optimizer": tf_keras.optimizers.SGD()},
+            "pretrain_learning_rate has no effect",
+        ),
     ],
 )
 def test_impossible_settings_are_refused(method, options, message):
@@ -140,3 +146,15 @@ def test_the_time_left_leaves_out_compilation(monkeypatch, capsys):
     for now[0], steps in ((100, 1), (101, 9), (200, 91)):
         shown.advance(steps)
     assert capsys.readouterr().err == "training: step 10 of 1,000\ntraining: step 101 of 1,000, 14:59 left\n"
+
+
+def test_the_rate_of_pretraining_serves_that_phase_alone(tmp_path):
+    def fit(**options):
+        return make("pretrained", epochs=1, pretrain_epochs=1, **options).fit()
+
+    high = fit(learning_rate=0.01, directory=tmp_path)
+    both = fit(learning_rate=0.001, pretrain_learning_rate=0.01)
+    assert both.pretraining == high.pretraining
+    assert both["loss"] != high["loss"]
+    with pytest.raises(ValueError, match=r"pretrain_learning_rate was None and is now 0\.1"):
+        fit(learning_rate=0.01, pretrain_learning_rate=0.1, directory=tmp_path)
