@@ -65,7 +65,7 @@ def fast(cell: Cell) -> RunSettings:
     if cell.hybrid:
         steps, weight_decay = 30_000, 0.05
     elif cell.method == "pretrained":
-        steps, weight_decay = 80 * cell.n_labeled // BATCH, 0.05
+        steps, weight_decay = 100 * round(30 * (cell.n_labeled / 5000) ** 1.125), 0.05
     else:
         steps, weight_decay = 60 * cell.n_labeled // BATCH, 2500 / cell.n_labeled
     settings["training"] |= {
