@@ -41,16 +41,18 @@ def judge(shelf: Shelf) -> dict[str, str]:
 
 
 def agreement(shelf: Shelf) -> str:
-    """A table of each cell that was run, against the paper's figure."""
-    lines = [["Cell", "Ours", "The paper's figure", "Difference", f"Within {TOLERANCE} nats"]]
+    """Each cell that was run, against the paper's figure. A cell that two tables share stands under the later one."""
+    lines = {}
     for name, table in TABLES.items():
         for (row, column), score in scores(table, shelf).items():
-            if score and name.startswith("table") and (published := table.published.get((row, column))):
+            published = table.published.get((row, column))
+            if score and published and name.startswith("table") and column != DELTA:
                 gap = score.mean - float(published.split("±")[0])
-                cell = f"{_place(name, column)}, {table.rows[row]}"
+                cell, label = table.cells[row, column], f"{_place(name, column)}, {table.rows[row]}"
                 within = "yes" if abs(gap) <= TOLERANCE else "no"
-                lines.append([cell, str(score), published.replace("±", " ± "), f"{gap:+.2f}", within])
-    return markdown_grid(lines)
+                lines[cell] = [label, str(score), published.replace("±", " ± "), f"{gap:+.2f}", within]
+    heading = ["Cell", "Ours", "The paper's figure", "Difference", f"Within {TOLERANCE} nats"]
+    return markdown_grid([heading, *lines.values()])
 
 
 def _place(name: str, column: str) -> str:

@@ -92,6 +92,13 @@ def test_a_cell_that_misses_the_paper_in_either_direction_says_so(tmp_path):
     assert [line.split(" | ", 3)[3] for line in lines] == ["-0.40 | no |", "+0.20 | yes |", "+0.40 | no |"]
 
 
+def test_agreement_has_one_line_for_each_cell_that_was_trained(tmp_path):
+    for column in ("no_shift", "shift"):
+        record(TABLES["table8"].cells["hybrid", column], 0, 42).write(tmp_path / "paper")
+    lines = claims.agreement(Shelf(tmp_path / "paper")).splitlines()[2:]
+    assert [line.split(" | ")[0] for line in lines] == ["| Table 8, No shift, Hybrid", "| Table 8, Shift, Hybrid"]
+
+
 def test_smoke_and_stand_in_runs_are_never_published(tmp_path):
     cell = TABLES["table5"].cells["hybrid", "5000"]
     for made in (record(cell, 0, 1), record(cell, 1, 1, stand_in=True), record(cell, 0, 1, "smoke")):
