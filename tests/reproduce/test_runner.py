@@ -109,11 +109,12 @@ def test_a_figure_trains_what_it_needs_and_stand_ins_are_marked(tmp_path):
     assert "To train" not in table
 
 
-def test_two_jobs_train_at_once_for_a_figure(tmp_path):
+def test_two_jobs_train_at_once_for_a_figure(tmp_path, capfd):
     command = [sys.executable, "-m", "reproduce", "figure5", "--recipe=smoke", "--jobs=2", f"--runs={tmp_path}"]
     with subprocess.Popen(command, env=ENVIRONMENT, cwd=ROOT) as process:
         wait_for(lambda: len(list(tmp_path.glob("smoke/models/*/checkpoint.npz"))) == 2 or process.poll() is not None)
         assert not list(tmp_path.glob("smoke/records/*")), "one run ended before the other began"
+        assert "a line follows as each one ends" in capfd.readouterr().out
     assert process.returncode == 0
     assert [record.cell for record in Shelf(tmp_path / "smoke").records] == [c.name for c in FIGURES["figure5"]]
     assert (tmp_path / "smoke/figure5.pdf").stat().st_size > 5000
