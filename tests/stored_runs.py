@@ -71,3 +71,22 @@ def table():
         "colour": np.array(["r", "g", "?"])[rows % 3],
     }
     return pd.DataFrame(x), pd.DataFrame(y)
+
+
+def survey(rows=200):
+    """The rows of `stored/survey-v2`: two correlated reals, a count with many zeros, and a category."""
+    a, b, first, second, chance = np.random.RandomState(1).randn(5, rows)
+    x = {"a": a, "b": np.where(chance > 1.2, np.nan, b), "site": np.array(["North", "South"])[(a > b) * 1]}
+    y = {
+        "mass": 50 + 9 * a + 2 * first,
+        "length": a - b + 0.4 * first + 0.2 * second,
+        "visits": np.floor(np.exp(1.5 + a / 2 + second / 3)) * (chance < 0.3),
+        "colour": np.array(["red", "green", "blue"])[np.digitize(b + second / 2, [-0.5, 0.5])],
+    }
+    return pd.DataFrame(x), pd.DataFrame(y)
+
+
+def arrays():
+    """The rows of `stored/arrays-v2`, whose `member-0` is the checkpoint of a fit that was stopped."""
+    values = np.random.RandomState(2).randn(150, 7).cumsum(1)
+    return values[:, :3], np.c_[values[:, 3:5], np.round(2 * values[:, 5:])].reshape(150, 2, 2)
