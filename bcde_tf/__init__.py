@@ -8,8 +8,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bcde_tf.data.container import SemiSupervisedData
-    from bcde_tf.data.tasks import ImageTask, load_task
+    from bcde_tf.data.arrays.container import SemiSupervisedData
+    from bcde_tf.data.images.tasks import ImageTask, load_task
     from bcde_tf.estimator.estimator import DensityEstimator
     from bcde_tf.estimator.loading import load_model
     from bcde_tf.models.bcde import BCDE
@@ -50,8 +50,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "data.container": ["SemiSupervisedData"],
-    "data.tasks": ["ImageTask", "load_task"],
+    "data.arrays.container": ["SemiSupervisedData"],
+    "data.images.tasks": ["ImageTask", "load_task"],
     "estimator.estimator": ["DensityEstimator"],
     "estimator.loading": ["load_model"],
     "models.bcde": ["BCDE"],

@@ -1,18 +1,14 @@
-"""File handling that models, checkpoints and run records share."""
+"""Paths, and writing a file whole or not at all."""
 
 import contextlib
 import hashlib
-import json
 import os
+import stat
 import uuid
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 PathLike = str | os.PathLike[str]
-MAX_UNPACKED_BYTES = 16 * 2**30
 
 
 def as_path(path: PathLike) -> Path:
@@ -22,16 +18,35 @@ def as_path(path: PathLike) -> Path:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that takes the place of `path` at once and whole, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    """Yield a temporary path that takes the place of `path` at once and whole, or not at all.
+
+    A link stays, and its file is replaced. A file that exists keeps its permissions and its group.
+    """
+    real = path.resolve()
+    real.parent.mkdir(parents=True, exist_ok=True)
+    before = real.stat() if real.exists() else None
+    if before and not (stat.S_ISREG(before.st_mode) and os.access(real, os.W_OK)):
+        raise PermissionError(f"{path} is not a file that may be written")
+    partial = real.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
+        partial.touch(0o600 if before else 0o666, exist_ok=False)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        if before:
+            _inherit(partial, before)
+        partial.replace(real)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _inherit(path: Path, before: os.stat_result) -> None:
+    mode = stat.S_IMODE(before.st_mode)
+    try:
+        os.chown(path, before.st_uid if os.geteuid() == 0 else -1, before.st_gid)
+    except PermissionError:
+        mode &= ~stat.S_IRWXG  # Those rights were another group's.
+    path.chmod(mode)
 
 
 def cache_path(kind: str, inputs: object) -> Path:
@@ -45,52 +60,6 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def check_signature(path: Path, signature: bytes, kind: str) -> None:
-    """Refuse a file that does not start as `kind` does, and say what it is instead."""
-    with path.open("rb") as file:
-        start = file.read(512)
-    if start.startswith(signature):
-        return
-    if not start:
-        found = "it is empty"
-    elif b"<html" in start.lower() or b"<!doctype" in start.lower():
-        found = "it is an HTML page, as a failed download leaves"
-    elif all(byte >= 9 for byte in start):
-        found = "it is text, such as CSV"
-    else:
-        found = "it is in another format"
-    raise ValueError(f"{path} is not {kind}: {found}")
-
-
-@contextlib.contextmanager
-def open_zip(path: Path, kind: str) -> Iterator[zipfile.ZipFile]:
-    """Open a format that is built on ZIP, and name the file in any error about damage."""
-    check_signature(path, b"PK", kind)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB")
-            yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise ValueError(f"{path} is truncated or damaged ({error})") from None
-
-
-def read_model_config(path: Path) -> tuple[str, dict[str, Any]]:
-    """The registered name and the options in a `.keras` file."""
-    with open_zip(path, "a .keras model") as archive:
-        # Keras would unpickle weights that are stored in another way.
-        if set(archive.namelist()) != {"config.json", "metadata.json", "model.weights.h5"}:
-            raise ValueError(f"{path} is an archive, but not a bcde-tf model")
-        if damaged := archive.testzip():
-            raise ValueError(f"{path} is damaged: {damaged} fails its checksum")
-        stored = archive.read("config.json")
-    try:
-        config = json.loads(stored)
-        return str(config["registered_name"]), {**config["config"]}
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{path} is not a bcde-tf model: its config.json is not a Keras config") from None
-
-
 def table_kind(path: Path) -> str | None:
     """The suffix that decides how a table is read, or None if `path` is not named as one."""
     suffix = (path.with_suffix("") if path.suffix.lower() in (".gz", ".zst") else path).suffix.lower()
@@ -100,10 +69,3 @@ def table_kind(path: Path) -> str | None:
 def check_not_input(out: Path, *inputs: Path) -> None:
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise ValueError(f"--out would overwrite the input {out}")
-
-
-def check_version(source: object, found: Any, supported: int) -> None:
-    if not isinstance(found, int) or found < 1:
-        raise ValueError(f"{source} was not written by bcde-tf: it has no format version")
-    if found > supported:
-        raise ValueError(f"{source} has format {found}, newer than this release reads ({supported}): upgrade bcde-tf")

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bcde_tf import checks, files
-from bcde_tf.data.folders import SIGNATURE
-from bcde_tf.data.tasks import ImageTask
+from bcde_tf.data.images.folders import SIGNATURE
+from bcde_tf.data.images.tasks import ImageTask
 from bcde_tf.training.history import History
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import bcde_tf
-from bcde_tf import files
-from bcde_tf.data import remembered
-from bcde_tf.data.container import SemiSupervisedData
-from bcde_tf.data.tasks import ImageTask, load_task
+from bcde_tf import archives
+from bcde_tf.data.arrays.container import SemiSupervisedData
+from bcde_tf.data.images import remembered
+from bcde_tf.data.images.tasks import ImageTask, load_task
 from bcde_tf.runtime import import_quietly, start_tensorflow
 
 ARRAYS = ("x", "y", "x_unlabeled", "y_unlabeled")
@@ -53,7 +53,7 @@ def read(arguments: argparse.Namespace, needed: tuple[str, ...]) -> ImageTask | 
 
 
 def read_npz(path: Path, needed: tuple[str, ...]) -> dict[str, np.ndarray]:
-    with files.open_zip(path, "an .npz file, as numpy.savez writes"), np.load(path, allow_pickle=False) as stored:
+    with archives.open_zip(path, "an .npz file, as numpy.savez writes"), np.load(path, allow_pickle=False) as stored:
         # An unknown name is refused, or a misspelt x_unlabelled would be left out in silence.
         if not set(needed) <= set(stored) <= set(ARRAYS):
             optional = ", ".join(name for name in ARRAYS if name not in needed)
@@ -83,7 +83,7 @@ def test_arrays(found: ImageTask | dict[str, np.ndarray]) -> dict[str, np.ndarra
 def notes(model: Path) -> dict[str, Any]:
     """What a model file says of its data, without TensorFlow."""
     try:
-        return dict(json.loads(files.read_model_config(model)[1].get("notes") or "{}"))
+        return dict(json.loads(archives.read_model_config(model)[1].get("notes") or "{}"))
     except (TypeError, json.JSONDecodeError):
         raise ValueError(f"{model} does not hold a whole model: its notes are damaged") from None
 

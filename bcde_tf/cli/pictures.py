@@ -9,8 +9,8 @@ from PIL import Image, PngImagePlugin
 
 from bcde_tf import files
 from bcde_tf.cli import inputs
-from bcde_tf.data import remembered
-from bcde_tf.data.folders import SIGNATURE
+from bcde_tf.data.images import remembered
+from bcde_tf.data.images.folders import SIGNATURE
 
 
 def complete(arguments: Namespace) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from bcde_tf.cli import inputs
 from bcde_tf.data import tables
 from bcde_tf.data.names import find
 from bcde_tf.data.problem import coding_from_json
-from bcde_tf.data.schema import Schema
+from bcde_tf.data.tables.schema import Schema
 from bcde_tf.models.summaries import check_levels
 
 Result = dict[str, Any]

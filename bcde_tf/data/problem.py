@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bcde_tf import checks
-from bcde_tf.data.container import SemiSupervisedData
+from bcde_tf.data.arrays.container import SemiSupervisedData
 from bcde_tf.data.names import find
-from bcde_tf.data.schema import Schema, as_frame, check_kinds
+from bcde_tf.data.tables.schema import Schema, as_frame, check_kinds
 
 MIN_PAIRS = 10
 

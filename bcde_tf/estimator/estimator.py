@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from bcde_tf import checks, files
 from bcde_tf.data import problem as problems
 from bcde_tf.data.problem import Problem
-from bcde_tf.data.schema import Schema
+from bcde_tf.data.tables.schema import Schema
 from bcde_tf.estimator import frames
 from bcde_tf.estimator.report import Report
 from bcde_tf.models import summaries

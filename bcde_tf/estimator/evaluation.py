@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bcde_tf import files, plots
-from bcde_tf.data.columns import Category
-from bcde_tf.data.schema import Schema
+from bcde_tf.data.tables.columns import Category
+from bcde_tf.data.tables.schema import Schema
 from bcde_tf.estimator.estimator import DensityEstimator
 
 LEVEL = 0.9

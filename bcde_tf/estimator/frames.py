@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bcde_tf.data.columns import Category
-from bcde_tf.data.schema import Schema
+from bcde_tf.data.tables.columns import Category
+from bcde_tf.data.tables.schema import Schema
 
 
 def quantile_name(name: str, level: float) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, special
 
-from bcde_tf.data.screening import moments
+from bcde_tf.data.arrays.moments import moments
 
 PENALTIES = np.logspace(-2, 4, 13)
 SHRINKAGES = (0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bcde_tf.data.layout import ARRAY
+from bcde_tf.data.arrays.layout import ARRAY
 from bcde_tf.data.problem import Problem
 from bcde_tf.estimator.linear import Linear
 from bcde_tf.estimator.plan import Plan

@@ -11,7 +11,7 @@ import numpy as np
 import tf_keras
 from scipy import special
 
-from bcde_tf.data.container import SemiSupervisedData
+from bcde_tf.data.arrays.container import SemiSupervisedData
 from bcde_tf.data.problem import DataWithBlanks
 from bcde_tf.estimator.linear import Linear
 from bcde_tf.estimator.plan import WHITENINGS, Candidate, Plan

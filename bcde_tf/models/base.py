@@ -11,8 +11,8 @@ import tf_keras
 from numpy.typing import ArrayLike
 from tf_keras.layers import Layer
 
-from bcde_tf import checks, files
-from bcde_tf.data.layout import Layout
+from bcde_tf import archives, checks, files
+from bcde_tf.data.arrays.layout import Layout
 from bcde_tf.models import configs
 from bcde_tf.models.contract import Parts
 from bcde_tf.models.groups import Likelihoods, LikelihoodsLike, as_likelihoods
@@ -156,7 +156,7 @@ class LatentModel(Storable):
     def from_config(cls, config: dict[str, Any]) -> Self:
         """An option that an older format lacks takes the constructor's default, which is the older behaviour."""
         options = dict(config)
-        files.check_version("the model", options.pop("format_version", None), FORMAT_VERSION)
+        archives.check_version("the model", options.pop("format_version", None), FORMAT_VERSION)
         configs.check_config("the model", options)
         for name in options.keys() & {"x_likelihood", "y_likelihood", *BODIES}:
             options[name] = tf_keras.saving.deserialize_keras_object(options[name], safe_mode=True)

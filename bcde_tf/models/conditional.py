@@ -14,8 +14,8 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
-from bcde_tf.data.container import SemiSupervisedData
-from bcde_tf.data.tasks import ImageTask
+from bcde_tf.data.arrays.container import SemiSupervisedData
+from bcde_tf.data.images.tasks import ImageTask
 from bcde_tf.models import convolutional, summaries
 from bcde_tf.models.base import LatentModel, sampling_seed
 from bcde_tf.models.compiled import Compiled

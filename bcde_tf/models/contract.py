@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from bcde_tf.data.layout import Layout
+from bcde_tf.data.arrays.layout import Layout
 from bcde_tf.models.distributions import Noise
 from bcde_tf.models.ladder import Estimate
 from bcde_tf.models.layers import MLP

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from bcde_tf import checks, files
+from bcde_tf import archives, checks
 from bcde_tf.models.base import FORMAT_VERSION, Storable, sampling_seed
 from bcde_tf.models.bcde import BCDE
 from bcde_tf.models.likelihoods import register
@@ -44,7 +44,7 @@ class Ensemble(Storable):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        files.check_version("the model", config.get("format_version"), FORMAT_VERSION)
+        archives.check_version("the model", config.get("format_version"), FORMAT_VERSION)
         members = [BCDE.from_config(member) for member in config["members"]]
         return cls(members, config["shares"], config["residual"], config["notes"])
 

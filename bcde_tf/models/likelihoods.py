@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras
 
 from bcde_tf import checks
-from bcde_tf.data.screening import moments
+from bcde_tf.data.arrays.moments import moments
 from bcde_tf.models.distributions import BoundedBernoulli, PixelLogistic, tfd
 
 MIN_VARIANCE = 1e-5

@@ -10,7 +10,7 @@ import tf_keras
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
-from bcde_tf.data.layout import ARRAY, Layout
+from bcde_tf.data.arrays.layout import ARRAY, Layout
 from bcde_tf.models import whitening
 from bcde_tf.models.distributions import SideBySide, tfd
 from bcde_tf.models.groups import Groups, Likelihoods

@@ -4,15 +4,15 @@ from typing import Any
 
 import tf_keras
 
-from bcde_tf import files
+from bcde_tf import archives, files
 from bcde_tf.models import bcde, bjde, configs, cvae, ensemble  # noqa: F401 (importing the models registers them)
 from bcde_tf.models.base import FORMAT_VERSION, Storable
 
 
 def read_model(path: files.PathLike) -> Any:
     path = files.as_path(path)
-    name, options = files.read_model_config(path)
-    files.check_version(path, options.get("format_version"), FORMAT_VERSION)
+    name, options = archives.read_model_config(path)
+    archives.check_version(path, options.get("format_version"), FORMAT_VERSION)
     model_class = tf_keras.saving.get_registered_object(name)
     if not (isinstance(model_class, type) and issubclass(model_class, Storable)):
         raise ValueError(f"{path} holds a {name}, which is not a model of this release of bcde-tf")

@@ -10,7 +10,7 @@ import filelock
 import numpy as np
 import tf_keras
 
-from bcde_tf import files
+from bcde_tf import archives, files
 from bcde_tf.compatibility import ADDED, essential
 from bcde_tf.models.contract import Trainable
 from bcde_tf.training.settings import Settings
@@ -54,10 +54,10 @@ class RunDirectory:
         """The progress and arrays of the run so far, if there is one and it is this run."""
         if not self.file.exists():
             return None
-        with files.open_zip(self.file, "a checkpoint"), np.load(self.file, allow_pickle=False) as stored:
+        with archives.open_zip(self.file, "a checkpoint"), np.load(self.file, allow_pickle=False) as stored:
             arrays = dict(stored)
         state = json.loads(arrays.pop("state").tobytes()) if "state" in arrays else {}
-        files.check_version(self.file, state.get("format_version"), FORMAT_VERSION)
+        archives.check_version(self.file, state.get("format_version"), FORMAT_VERSION)
         if reasons := self._differences(state["identity"]):
             raise ValueError(f"{self.path} holds another run: {'; '.join(reasons)}. Use a new directory")
         if state["format_version"] == 1:

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from bcde_tf import checks
-from bcde_tf.data.container import SemiSupervisedData
+from bcde_tf.data.arrays.container import SemiSupervisedData
 from bcde_tf.models.bcde import BCDE
 from bcde_tf.models.bjde import BJDE
 from bcde_tf.models.conditional import ConditionalModel

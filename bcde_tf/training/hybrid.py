@@ -14,7 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from bcde_tf import checks
-from bcde_tf.data.container import SemiSupervisedData
+from bcde_tf.data.arrays.container import SemiSupervisedData
 from bcde_tf.models.bcde import BCDE
 from bcde_tf.models.bjde import BJDE
 from bcde_tf.models.distributions import Noise, stateless_noise

@@ -14,8 +14,8 @@ import tensorflow as tf
 from tf_keras import callbacks as keras_callbacks
 
 from bcde_tf import checks, files
-from bcde_tf.data.container import Pairs, SemiSupervisedData
-from bcde_tf.data.tasks import ImageTask
+from bcde_tf.data.arrays.container import Pairs, SemiSupervisedData
+from bcde_tf.data.images.tasks import ImageTask
 from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.models.contract import Trainable
 from bcde_tf.training import loop

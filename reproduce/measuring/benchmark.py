@@ -24,11 +24,10 @@ from bcde_tf import files
 from bcde_tf.methods import make_trainer
 from bcde_tf.runtime import start_tensorflow
 from reproduce.comparison import sets
-from reproduce.measuring import flops
 from reproduce.paper import recipes
 from reproduce.paper.cells import Cell
 from reproduce.reporting.tables import markdown_grid
-from reproduce.running import cost, machine
+from reproduce.running import cost, flops, machine
 from reproduce.running.train import load_data
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The arithmetic in a run, without TensorFlow. A multiply-add is two FLOPs.
 
-`flops.json` holds what `measuring.flops` counted in each architecture's graph. One that it lacks is counted and added.
+`flops.json` holds what `running.flops` counted in each architecture's graph. One that it lacks is counted and added.
 """
 
 import concurrent.futures
@@ -65,7 +65,7 @@ def architecture(settings: RunSettings) -> str:
 def counted(settings: RunSettings) -> dict[str, float]:
     known, key = _known(), architecture(settings)
     if key not in known:
-        from reproduce.measuring import flops
+        from reproduce.running import flops
 
         print(f"Counting the arithmetic of {key}", file=sys.stderr)
         # In a child, since the process that starts runs must not hold the GPU.

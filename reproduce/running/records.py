@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, Self
 
-from bcde_tf import files
+from bcde_tf import archives, files
 from bcde_tf.compatibility import essential
 from reproduce.paper.cells import Cell
 from reproduce.paper.recipes import RECIPES, RunSettings
@@ -59,7 +59,7 @@ class Record:
             fields = dict(json.loads(path.read_bytes()))
         except (ValueError, TypeError) as error:
             raise ValueError(f"{path} is truncated or not a run record ({error})") from None
-        files.check_version(path, fields.pop("format_version", None), FORMAT_VERSION)
+        archives.check_version(path, fields.pop("format_version", None), FORMAT_VERSION)
         try:
             record = cls(**fields)
             if not math.isfinite(record.test_loss + record.validation_loss):

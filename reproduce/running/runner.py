@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from bcde_tf.data.tasks import read_images
+from bcde_tf.data.images.tasks import read_images
 from reproduce.running import cost, launch, machine
 from reproduce.running.records import PUBLISHED_RECIPES, Run, Shelf
 from reproduce.running.train import is_stand_in

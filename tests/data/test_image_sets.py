@@ -12,7 +12,7 @@ from helpers import write_celeba, write_svhn
 from PIL import Image
 
 from bcde_tf import load_task
-from bcde_tf.data import catalog, celeba, svhn
+from bcde_tf.data.images import catalog, celeba, svhn
 
 
 def test_svhn_keeps_images_and_labels_together(tmp_path):

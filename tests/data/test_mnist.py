@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bcde_tf import load_task
-from bcde_tf.data import mnist
+from bcde_tf.data.images import mnist
 
 CHECKSUMS = json.loads((Path(__file__).parents[1] / "reference/mnist_checksums.json").read_text())
 

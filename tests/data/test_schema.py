@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bcde_tf.data import problem
-from bcde_tf.data.columns import Category, Whole
-from bcde_tf.data.schema import Schema
+from bcde_tf.data.tables.columns import Category, Whole
+from bcde_tf.data.tables.schema import Schema
 
 ROWS = np.arange(60)
 

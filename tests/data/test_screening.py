@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bcde_tf import SemiSupervisedData
-from bcde_tf.data import screening
+from bcde_tf.data.arrays import wild
 
 NORMAL = np.random.RandomState(0).randn(600, 3)
 
@@ -42,15 +42,13 @@ def test_a_wild_row_is_named_and_changes_nothing(side, row, value, place):
 def test_long_tails_sparse_columns_and_second_modes_are_not_wild():
     a, b, c = NORMAL.T
     columns = np.c_[np.exp(1.5 * a), a / np.sqrt((b**2 + c**2) / 2), (a > 2.3) * 1e4 * b, a + 500 * (b > 1.5)]
-    assert screening.is_tame(columns, screening.tame_range([columns])).all()
+    assert wild.is_tame(columns, wild.tame_range([columns])).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_rounding_noise_is_constant_and_a_small_spread_is_not(dtype):
     x, c = NORMAL[:, 0].astype(dtype), dtype(0.3)
-    mean, deviation = screening.moments(
-        [np.c_[(x + c) - x, (x + c) - x - c, 1e-20 * x, 1e6 + np.round(x), 1 + 1e-4 * x]]
-    )
+    mean, deviation = wild.moments([np.c_[(x + c) - x, (x + c) - x - c, 1e-20 * x, 1e6 + np.round(x), 1 + 1e-4 * x]])
     np.testing.assert_allclose(deviation, [0, 0, 1e-20 * x.std(), np.round(x).std(), 1e-4 * x.std()], rtol=1e-3)
     assert mean[0] == pytest.approx(0.3)
 

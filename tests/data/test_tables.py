@@ -9,7 +9,7 @@ import pytest
 from helpers import PENGUINS
 
 from bcde_tf.data import tables
-from bcde_tf.data.schema import Schema
+from bcde_tf.data.tables.schema import Schema
 
 TEXT, FRAME = PENGUINS.read_text(), pd.read_csv(PENGUINS)
 SAVED = {

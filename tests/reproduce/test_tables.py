@@ -9,11 +9,10 @@ import tensorflow as tf
 from helpers import ROOT, python
 
 from bcde_tf.training.settings import Settings
-from reproduce.measuring import flops
 from reproduce.paper import recipes
 from reproduce.paper.cells import CELLS, TABLES
 from reproduce.reporting import claims, report, tables
-from reproduce.running import cost
+from reproduce.running import cost, flops
 from reproduce.running.records import Record, Shelf
 
 
@@ -152,7 +151,7 @@ def test_the_paper_recipe_takes_the_authors_steps():
 )
 def test_stored_flops_are_those_of_the_models_graph(cell):
     stored, settings = json.loads(cost.FILE.read_bytes()), recipes.smoke(CELLS[cell])
-    assert stored[cost.architecture(settings)] == flops.of_a_row(settings), "run python -m reproduce.measuring.flops"
+    assert stored[cost.architecture(settings)] == flops.of_a_row(settings), "run python -m reproduce.running.flops"
     assert stored.keys() == {cost.architecture(r(c)) for r in recipes.RECIPES.values() for c in CELLS.values()}
 
 

@@ -1,4 +1,4 @@
-"""The authors' statically binarized MNIST, which ships with the package. `python -m bcde_tf.data.mnist` rebuilds it."""
+"""The authors' binarized MNIST, which ships with the package. Run as a module, this rebuilds it."""
 
 import argparse
 import gzip
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bcde_tf import files
-from bcde_tf.data.images import SPLITS, ImageSet, binarize, held_out
+from bcde_tf.data.images.sets import SPLITS, ImageSet, binarize, held_out
 
 FILE = Path(__file__).with_name("binarized_mnist.npz")
 ARCHIVES = [f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
@@ -48,7 +48,7 @@ def read_archives(folder: Path) -> ImageSet:
 def _download() -> ImageSet:
     import tensorflow_datasets as tfds
 
-    from bcde_tf.data import catalog
+    from bcde_tf.data.images import catalog
 
     class OrderedMnist(tfds.image_classification.MNIST):
         """MNIST in file order, on which the validation split and the binarization depend."""

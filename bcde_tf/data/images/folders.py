@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from bcde_tf.data.images import SPLITS, ImageSet, Sizing, allocate, held_out, opened, upright
+from bcde_tf.data.images.sets import SPLITS, ImageSet, Sizing, allocate, held_out, opened, upright
 
 SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm"}
 SUFFIXES |= {".tif", ".tiff", ".webp"}

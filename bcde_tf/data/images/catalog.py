@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from bcde_tf import files
-from bcde_tf.data.images import ImageSet, allocate, held_out
+from bcde_tf.data.images.sets import ImageSet, allocate, held_out
 
 _FAILURES = (
     OSError,

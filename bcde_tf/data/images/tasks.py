@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks, files
-from bcde_tf.data import celeba, folders, mnist, svhn
-from bcde_tf.data import images as image_sets
-from bcde_tf.data.container import SemiSupervisedData
-from bcde_tf.data.images import SPLITS, ImageSet, Sizing
+from bcde_tf.data.arrays.container import SemiSupervisedData
+from bcde_tf.data.images import celeba, folders, mnist, svhn
+from bcde_tf.data.images import sets as image_sets
+from bcde_tf.data.images.sets import SPLITS, ImageSet, Sizing
 
 TASKS = ("q1", "q2", "q3", "td")
 SHIFTS = ("none", "sensitive", "invariant")
@@ -158,7 +158,7 @@ def read_images(source: str, data_dir: Path | None) -> ImageSet:
         return mnist.load() if data_dir is None else mnist.read_archives(data_dir)
     if source in ("svhn", "celeba"):
         return (svhn if source == "svhn" else celeba).load(data_dir)
-    from bcde_tf.data import catalog
+    from bcde_tf.data.images import catalog
 
     return catalog.load(source, data_dir)
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from bcde_tf import files
-from bcde_tf.data.images import ImageSet, allocate, decode
+from bcde_tf import archives, files
+from bcde_tf.data.images.sets import ImageSet, allocate, decode
 
 NAME = "img_align_celeba"
 SIZE = 64
@@ -44,7 +44,7 @@ def load(folder: Path | None) -> ImageSet:
 
 def _locate(folder: Path | None) -> Path:
     if folder is None:
-        from bcde_tf.data import catalog
+        from bcde_tf.data.images import catalog
 
         return catalog.download("celeb_a", [f"{NAME}.zip"])[0]
     for path in (folder / NAME, folder / f"{NAME}.zip"):
@@ -69,6 +69,6 @@ def _faces(source: Path) -> Iterator[tuple[dict[str, int], Callable[[str], bytes
         paths = {path.name: path for path in source.rglob("*.jpg") if is_face(path.name)}
         yield {name: path.stat().st_size for name, path in paths.items()}, lambda name: paths[name].read_bytes()
     else:
-        with files.open_zip(source, "a ZIP archive") as archive:
+        with archives.open_zip(source, "a ZIP archive") as archive:
             members = {PurePosixPath(m.filename).name: m for m in archive.infolist() if is_face(m.filename)}
             yield {name: member.file_size for name, member in members.items()}, lambda name: archive.read(members[name])

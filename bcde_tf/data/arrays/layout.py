@@ -51,7 +51,7 @@ class Layout:
         if timed and self.names is None:
             warnings.warn(f"{name} has dates, but the model saw no data frame: keep the unit of training", stacklevel=2)
         elif timed:
-            from bcde_tf.data import cells
+            from bcde_tf.data.tables import cells
 
             frame = frame.copy()
             for i in timed:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import scipy.io
 
-from bcde_tf import files
-from bcde_tf.data.images import ImageSet, held_out
+from bcde_tf import archives
+from bcde_tf.data.images.sets import ImageSet, held_out
 
 FILES = ("train_32x32.mat", "test_32x32.mat")
 
@@ -15,7 +15,7 @@ FILES = ("train_32x32.mat", "test_32x32.mat")
 def load(folder: Path | None) -> ImageSet:
     """Read the two files in `folder`, or download them. The last 10,000 training images are for validation."""
     if folder is None:
-        from bcde_tf.data import catalog
+        from bcde_tf.data.images import catalog
 
         paths = catalog.download("svhn_cropped", FILES)
     else:
@@ -33,7 +33,7 @@ def load(folder: Path | None) -> ImageSet:
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    files.check_signature(path, b"MATLAB", "a MATLAB file")
+    archives.check_signature(path, b"MATLAB", "a MATLAB file")
     try:
         stored = scipy.io.loadmat(path, appendmat=False)
     except (OSError, ValueError, IndexError, TypeError, zlib.error, scipy.io.matlab.MatReadError) as error:

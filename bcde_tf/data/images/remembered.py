@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bcde_tf.data import folders
-from bcde_tf.data.images import SPLITS, ImageSet, Sizing, digests
-from bcde_tf.data.tasks import ImageTask, load_task, make_task
+from bcde_tf.data.images import folders
+from bcde_tf.data.images.sets import SPLITS, ImageSet, Sizing, digests
+from bcde_tf.data.images.tasks import ImageTask, load_task, make_task
 
 OPTIONS = ("task", "shift", "binarize", "size", "crop", "architecture")
 

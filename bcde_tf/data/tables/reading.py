@@ -8,8 +8,8 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from bcde_tf import files
-from bcde_tf.data import cells
+from bcde_tf import archives, files
+from bcde_tf.data.tables import cells
 
 MAX_BYTES = 2**30
 _FORMULA = r"^(?=[=+\-@\t\r])(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?$)"
@@ -51,7 +51,7 @@ def _read_text(path: Path) -> pd.DataFrame:
 
 
 def _read_xlsx(path: Path) -> pd.DataFrame:
-    with files.open_zip(path, "an .xlsx workbook"):
+    with archives.open_zip(path, "an .xlsx workbook"):
         return pd.read_excel(path, header=None, dtype=object, keep_default_na=False)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
-from bcde_tf.data import screening
-from bcde_tf.data.layout import Layout
+from bcde_tf.data.arrays import wild
+from bcde_tf.data.arrays.layout import Layout
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -122,9 +122,9 @@ class SemiSupervisedData:
         return other
 
     def _without_wild(self, screened: Mapping[str, np.ndarray]) -> Self:
-        ranges = {side: screening.tame_range(list(self._given[side].values()), screened[side]) for side in "xy"}
+        ranges = {side: wild.tame_range(list(self._given[side].values()), screened[side]) for side in "xy"}
         given = [(name, rows, ranges[side]) for side in "xy" for name, rows in self._given[side].items()]
-        if not (places := [place for each in given for place in screening.name_wild(*each)]):
+        if not (places := [place for each in given for place in wild.name_wild(*each)]):
             return self
         warnings.warn(
             f"These values are far from all others, so their rows are left out: {'; '.join(places[:8])}"
@@ -133,10 +133,10 @@ class SemiSupervisedData:
         )
 
         def tame_rows(side: str, rows: np.ndarray) -> np.ndarray:
-            return rows[screening.is_tame(rows, ranges[side])]
+            return rows[wild.is_tame(rows, ranges[side])]
 
         def tame_pairs(x: np.ndarray, y: np.ndarray) -> Pairs:
-            tame = screening.is_tame(x, ranges["x"]) & screening.is_tame(y, ranges["y"])
+            tame = wild.is_tame(x, ranges["x"]) & wild.is_tame(y, ranges["y"])
             return (x[tame], y[tame]) if tame.any() else (x, y)
 
         other = self._changed(tame_pairs, tame_rows)

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bcde_tf.data import cells, screening
-from bcde_tf.data.columns import KINDS, STORED, Category, Column
+from bcde_tf.data.arrays import wild
 from bcde_tf.data.names import find, some
+from bcde_tf.data.tables import cells
+from bcde_tf.data.tables.columns import KINDS, STORED, Category, Column
 
 MAX_COLUMNS = 2000
 MAX_VALUES_A_ROW = 4096
@@ -149,8 +150,8 @@ def _learn(column: pd.Series, kind: str | None, target: bool, keep_wild: bool) -
 
 
 def _blank_wild(column: pd.Series, values: np.ndarray) -> None:
-    low, high = screening.tame_range([values])
-    if (wild := (values < low) | (values > high)).any():
-        places = some([f"{values[i]:g} in row {column.index[i]}" for i in np.flatnonzero(wild)], 5)
+    low, high = wild.tame_range([values])
+    if (far := (values < low) | (values > high)).any():
+        places = some([f"{values[i]:g} in row {column.index[i]}" for i in np.flatnonzero(far)], 5)
         cells.warn(f"column {column.name!r} has values far from all others, which are taken as blank: {places}")
-        values[wild] = np.nan
+        values[far] = np.nan

@@ -1,4 +1,4 @@
-"""Arithmetic, counted in the graphs that the library traces. `python -m reproduce.measuring.flops` recounts it all."""
+"""Arithmetic, counted in the graphs that the library traces. `python -m reproduce.running.flops` recounts it all."""
 
 import math
 from collections.abc import Callable

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bcde_tf.data import cells
+from bcde_tf.data.tables import cells
 
 MAX_LEVELS = 500
 MAX_COMMON_VALUES = 8

@@ -1,0 +1,1 @@
+"""Arrays of numbers: the container, folds, moments and wild values."""

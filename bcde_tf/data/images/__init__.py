@@ -1,0 +1,1 @@
+"""Sets and folders of images, and the tasks that are made of them."""
