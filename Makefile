@@ -26,7 +26,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # With GPU=1, a program that finds none stops and says why.
 override REQUIRE_GPU := $(if $(call on,GPU)$(call on,REQUIRE_GPU),1,0)
 export REQUIRE_GPU
-unexport RUNS DATA METHOD N_LABELED SEED SCHEDULER ARCHIVES
+unexport RUNS DATA METHOD SET N_LABELED SEED SCHEDULER ARCHIVES
 
 .PHONY: help install demo verify test test-small lint data benchmark compare publish report $(TABLES) $(FIGURES)
 
@@ -39,7 +39,7 @@ make table2 .. table8   a table of the paper; `tables` makes all seven
 make figure3 .. figure7 a figure of the paper; `figures` makes all five
 make baselines          the CVAE, the GSNN and their blend
 make sweep              the search over the tie strength, on validation
-make compare            the estimator beside four other methods, on five real sets with few pairs
+make compare            the estimator beside other methods, on real data with few pairs
 make benchmark          time the steps and the evaluation against the machine's limit
 make publish            copy finished records from RUNS to results/, and report
 make report             rebuild the tables in results/ from its records
@@ -73,7 +73,7 @@ $(VENV)/.installed-gpu: $(VENV)/.installed
 install: $(READY)
 
 demo: $(READY)
-	@$(RUN) -m bcde_tf demo --quick --out=$(call quoted,RUNS)/demo
+	@$(RUN) -m bcde_tf demo --out=$(call quoted,RUNS)/demo
 
 verify: $(READY)
 	@$(RUN) -m reproduce.reporting.verify $(call option,runs,RUNS)
@@ -90,21 +90,23 @@ lint: $(READY)
 	$(RUN) -m mypy
 
 data: $(READY)
-	@$(RUN) -m bcde_tf.data.mnist $(if $(value ARCHIVES),$(call quoted,ARCHIVES))
+	@$(RUN) -m bcde_tf.data.images.mnist $(if $(value ARCHIVES),$(call quoted,ARCHIVES))
 
 $(TABLES) $(FIGURES): $(READY)
 	@$(RUN) -m reproduce $@ $(OPTIONS)
 
-# The peers need PyTorch, so they get an environment of their own.
-$(VENV)/peers/.installed: reproduce/comparison/requirements.txt
-	@echo "Installing NGBoost and zuko into $(VENV)/peers" >&2
+# The peers need PyTorch, so they get an environment of their own. Its packages also hold the data.
+$(VENV)/peers/.installed: reproduce/comparison/requirements.txt reproduce/comparison/without-dependencies.txt
+	@echo "Installing the peers and the data into $(VENV)/peers" >&2
 	@$(PYTHON) -m venv $(VENV)/peers
 	@$(VENV)/peers/bin/python -m pip install --quiet -r $< >&2
+	@$(VENV)/peers/bin/python -m pip install --quiet --no-deps -r $(word 2,$^) >&2
 	@touch $@
 
 compare: $(READY) $(VENV)/peers/.installed
 	@$(RUN) -m reproduce.comparison --peers=$(VENV)/peers/bin/python $(call option,runs,RUNS) \
-		$(call option,method,METHOD) $(call option,pairs,N_LABELED) $(call option,seed,SEED) $(call option,jobs,JOBS)
+		$(call option,method,METHOD) $(call option,set,SET) $(call option,pairs,N_LABELED) $(call option,seed,SEED) \
+		$(call option,jobs,JOBS)
 
 benchmark: $(READY)
 	@$(RUN) -m reproduce.measuring.benchmark $(call option,runs,RUNS)

@@ -11,10 +11,18 @@ from pathlib import Path
 from bcde_tf import checks, files
 from bcde_tf.cli.errors import run_command
 from reproduce.comparison import page, scores
-from reproduce.comparison.sets import SETS
+from reproduce.comparison.sets import SETS, TABLE_PAIRS, WIDE
 from reproduce.running.machine import CHECKOUT
 
-PEERS = ("ngboost", "flow")
+PEERS = ("ngboost", "flow", "treeffuser")
+
+
+def usual_sizes(method: str, name: str) -> list[int]:
+    """The main size comes first in its process, so its time includes compilation."""
+    if name in WIDE:
+        return [page.MAIN] if method in PEERS else [page.MAIN, 100, 1000]
+    few = [page.FEW_SPECTRA] if name == "meats" and method in ("estimator", "pls") else []
+    return few if method == "pls" else [TABLE_PAIRS, *few]
 
 
 def numbers(text: str) -> list[int]:
@@ -24,22 +32,25 @@ def numbers(text: str) -> list[int]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=Path, default=Path("runs"))
-    parser.add_argument("--peers", type=Path, default=sys.executable, help="a Python that has NGBoost and zuko")
+    parser.add_argument("--peers", type=Path, default=sys.executable, help="a Python that has the peers and the data")
     parser.add_argument("--method", default=",".join(scores.METHODS))
     parser.add_argument("--set", default=",".join(SETS))
-    parser.add_argument("--pairs", type=numbers, help="by default 100, 300 and 1000, and 300 for the peers")
+    parser.add_argument("--pairs", type=numbers, help="by default those of results/compare.md")
     parser.add_argument("--seed", type=numbers, default=[0, 1, 2])
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     methods, sets = arguments.method.split(","), arguments.set.split(",")
-    if unknown := sorted({*methods} - scores.METHODS.keys() | {*sets} - SETS.keys()):
+    if unknown := sorted({*methods} - {*scores.METHODS} | {*sets} - SETS.keys()):
         raise ValueError(f"{unknown[0]!r} is none of {', '.join([*scores.METHODS, *SETS])}")
     path = files.as_path(arguments.runs).absolute() / scores.FILE
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not all((path.with_name(scores.DATA) / f"{name}.npz").exists() for name in sets):
+        export = [arguments.peers.absolute(), "-m", "reproduce.comparison.sources", path.with_name(scores.DATA)]
+        if subprocess.call(export, cwd=CHECKOUT):
+            raise RuntimeError(f"{arguments.peers} cannot read the data: `make compare` installs its packages")
     done, commands = {score.key for score in scores.read(path)}, []
     for seed, method, name in itertools.product(arguments.seed, methods, sets):
-        # The main size comes first in its process, so its time includes compilation.
-        sizes = arguments.pairs or ([page.MAIN] if method in PEERS else [page.MAIN, 100, 1000])
+        applies = method in (scores.WIDE_METHODS if name in WIDE else scores.TABLE_METHODS)
+        sizes = (arguments.pairs or usual_sizes(method, name)) if applies else []
         if wanted := [str(pairs) for pairs in sizes if (method, name, pairs, seed) not in done]:
             python = arguments.peers.absolute() if method in PEERS else sys.executable
             commands.append([python, "-m", "reproduce.comparison.scores", path, method, name, str(seed), *wanted])

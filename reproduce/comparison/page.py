@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from reproduce.comparison.scores import Score
-from reproduce.comparison.sets import SETS
+from reproduce.comparison.sets import WIDE as SETS
 from reproduce.reporting.tables import markdown_grid
 
-MAIN = 300
+MAIN, FEW_SPECTRA = 300, 80
 LABELS = {"ridge": "Ridge", "ngboost": "NGBoost", "flow": "Flow", "mixture": "Mixture", "estimator": "Ours"}
 
 

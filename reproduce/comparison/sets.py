@@ -1,4 +1,4 @@
-"""The five sets, and how each is split."""
+"""The sets, and how each is split."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -6,26 +6,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-SETS = {
-    "fsdd": "Spoken digits, 64 → 64",
+WIDE = {
     "mfeat": "Two views of digits, 76 → 64",
     "landsat": "Satellite patches, 12 → 24",
     "pendigits": "Pen strokes, 8 → 8",
-    "gas_turbine": "Gas turbine, 9 → 2",
 }
-MAX_TEST_ROWS, MAX_UNPAIRED = 1000, 10_000
+TABLES = {
+    "concrete": "Concrete, 8 → 1",
+    "yacht": "Yacht, 6 → 1",
+    "power": "Power plant, 4 → 1",
+    "wine": "Wine, 11 → 1",
+    "airfoil": "Airfoil, 5 → 1",
+    "protein": "Protein, 9 → 1",
+    "toxicity": "Toxicity, 8 → 1",
+    "insurance": "Insurance, 11 → 1",
+    "buildings": "Buildings, 107 → 2",
+    "slump": "Slump, 7 → 3",
+    "meats": "Meat spectra, 100 → 3",
+    "yield": "Chemical yield, 57 → 1",
+}
+SHIFTED = {"visits": "New patients, 9 → 2", "rentals": "Later days, 9 → 1"}
+SETS = WIDE | TABLES | SHIFTED
 LEVELS = (0.05, 0.95)
+PERCENTILES = np.arange(1, 100) / 100
+TABLE_PAIRS, PATIENTS, DAYS, LATER_DAYS = 200, 30, 365, 240
 Pairs = tuple[np.ndarray, np.ndarray]
 
 
 class Split(NamedTuple):
-    """All that a method may learn from."""
+    """All that a method may learn from in a wide set."""
 
     x: np.ndarray
     y: np.ndarray
     x_unlabeled: np.ndarray
     y_unlabeled: np.ndarray
     validation: Pairs
+
+
+class Table(NamedTuple):
+    """All that a method may learn from in a table.
+
+    Attributes:
+        groups: Each pair's subject, if the test rows are of other subjects.
+        ordered: Whether the pairs are in time order, and the test rows later.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    x_unlabeled: np.ndarray
+    groups: np.ndarray | None = None
+    ordered: bool = False
 
 
 class Fitted(NamedTuple):
@@ -35,18 +65,46 @@ class Fitted(NamedTuple):
     interval: Callable[[np.ndarray], np.ndarray]
 
 
-def split(name: str, pairs: int, seed: int) -> tuple[Split, Pairs]:
-    """The split and the test pairs. A fifth of the pairs validate, and no row gives both an unpaired x and a y."""
+Percentiles = Callable[[np.ndarray], np.ndarray]
+"""Maps rows of x to the `PERCENTILES` of each target, (99, n, targets)."""
+
+
+def split(file: Path, pairs: int, seed: int) -> tuple[Split, Pairs]:
+    """A wide set's split and test pairs. A fifth of the pairs validate, and no row gives an unpaired x and a y."""
     generator, sides = np.random.default_rng(seed), []
-    with np.load(Path(__file__).with_name("data") / f"{name}.npz") as stored:
+    with np.load(file) as stored:
         for values in (stored["x"], stored["y"]):
             # On whole numbers a density could grow without limit, so each is spread over its unit cell.
             sides.append(values + (generator.uniform(-0.5, 0.5, values.shape) if values.dtype.kind in "iu" else 0.0))
     x, y = (side.astype(np.float64) for side in sides)
-    sizes = min(MAX_TEST_ROWS, len(x) // 5), pairs // 5, pairs - pairs // 5
+    sizes = min(1000, len(x) // 5), pairs // 5, pairs - pairs // 5
     test, held, train, rest = np.split(generator.permutation(len(x)), np.cumsum(sizes))
-    only_x, only_y = (rows[:MAX_UNPAIRED] for rows in np.split(rest, [len(rest) // 2]))
+    only_x, only_y = (rows[:10_000] for rows in np.split(rest, [len(rest) // 2]))
     return Split(x[train], y[train], x[only_x], y[only_y], (x[held], y[held])), (x[test], y[test])
+
+
+def split_table(file: Path, pairs: int, seed: int) -> tuple[Table, Pairs]:
+    """A table's split and test pairs. `pairs` is an upper limit, and does not apply to the `SHIFTED` sets."""
+    with np.load(file) as stored:
+        x, y, groups = stored["x"], stored["y"], stored.get("groups")
+    generator = np.random.default_rng(seed)
+    if groups is not None:
+        seen = np.isin(groups, generator.choice(np.unique(groups), PATIENTS, replace=False))
+        test = generator.permutation(np.flatnonzero(~seen))[:500]
+        return Table(x[seen], y[seen], x[:0], groups[seen]), (x[test], y[test])
+    if file.stem in SHIFTED:
+        now = DAYS + 60 * (seed % 3)
+        past, future = np.s_[now - DAYS : now], np.s_[now : now + LATER_DAYS]
+        return Table(x[past], y[past], x[:0], ordered=True), (x[future], y[future])
+    test, train, rest = np.split(generator.permutation(len(x)), np.cumsum([min(500, int(0.3 * len(x))), pairs]))
+    return Table(x[train], y[train], x[rest[:5000]]), (x[test], y[test])
+
+
+def crps(percentiles: np.ndarray, y: np.ndarray) -> float:
+    """Twice the mean pinball loss, in units of each target's standard deviation, averaged over the targets."""
+    excess = y - percentiles
+    pinball = excess * (PERCENTILES[:, None, None] - (excess < 0))
+    return float((2 * pinball.mean((0, 1)) / y.std(0)).mean())
 
 
 def in_standard_units(fit: Callable[[Split, int], Fitted]) -> Callable[[Split, int], Fitted]:
