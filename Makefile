@@ -40,7 +40,7 @@ make figure3 .. figure7 a figure of the paper; `figures` makes all five
 make baselines          the CVAE, the GSNN and their blend
 make sweep              the search over the tie strength, on validation
 make compare            the estimator beside other methods, on real data with few pairs
-make benchmark          time the steps and the evaluation against the machine's limit
+make benchmark          time the steps against the machine's limit, and the estimator against the last release
 make publish            copy finished records from RUNS to results/, and report
 make report             rebuild the tables in results/ from its records
 make data               rebuild and verify the binarized MNIST; ARCHIVES=folder works offline
@@ -110,6 +110,7 @@ compare: $(READY) $(VENV)/peers/.installed
 
 benchmark: $(READY)
 	@$(RUN) -m reproduce.measuring.benchmark $(call option,runs,RUNS)
+	@$(RUN) -m reproduce.measuring.estimator $(call option,runs,RUNS)
 
 publish: $(READY)
 	@$(RUN) -m reproduce.reporting.report $(call option,publish,RUNS)

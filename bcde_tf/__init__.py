@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from bcde_tf.models.convolutional import conv_decoder, conv_encoder
     from bcde_tf.models.cvae import CVAE, GSNN
     from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Gaussian, Likelihood
+    from bcde_tf.models.mixtures import GaussianMixture
     from bcde_tf.plots import plot_completions, plot_history
+    from bcde_tf.predictive.distribution import PredictiveDistribution
     from bcde_tf.training.conditional import ConditionalTrainer
     from bcde_tf.training.history import History
     from bcde_tf.training.hybrid import HybridLoss, HybridTrainer
@@ -35,11 +37,13 @@ __all__ = [
     "DensityEstimator",
     "DiscretizedLogistic",
     "Gaussian",
+    "GaussianMixture",
     "History",
     "HybridLoss",
     "HybridTrainer",
     "ImageTask",
     "Likelihood",
+    "PredictiveDistribution",
     "SemiSupervisedData",
     "conv_decoder",
     "conv_encoder",
@@ -59,7 +63,9 @@ _HOMES = {
     "models.convolutional": ["conv_decoder", "conv_encoder"],
     "models.cvae": ["CVAE", "GSNN"],
     "models.likelihoods": ["Bernoulli", "DiscretizedLogistic", "Gaussian", "Likelihood"],
+    "models.mixtures": ["GaussianMixture"],
     "plots": ["plot_completions", "plot_history"],
+    "predictive.distribution": ["PredictiveDistribution"],
     "training.conditional": ["ConditionalTrainer"],
     "training.history": ["History"],
     "training.hybrid": ["HybridLoss", "HybridTrainer"],

@@ -24,7 +24,7 @@ def require(
 ) -> None:
     """Refuse the first value that fails an elementwise test. Whether blanks may stand is for `as_rows` to say."""
     for start, block in blocks(array):
-        valid = is_valid(block) | (blanks and block != block)
+        valid = is_valid(block) | (blanks and np.isnan(block))
         if not valid.all():
             row, column = np.argwhere(~valid)[0]
             raise ValueError(f"{name} has {block[row, column]} in row {start + row}, column {column}: {rule}")
@@ -80,6 +80,10 @@ def real(name: str, value: Any, high: float = math.inf, *, positive: bool = Fals
         bounds = ("above 0" if positive else "of at least 0") + (f" and at most {high:g}" if high < math.inf else "")
         raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
     return float(value)
+
+
+def levels(q: ArrayLike) -> np.ndarray:
+    return np.array([real("q", level, 1) for level in np.ravel(q).tolist()]).reshape(np.shape(q))
 
 
 def flag(name: str, value: Any) -> bool:

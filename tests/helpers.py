@@ -15,6 +15,8 @@ import tf_keras
 from PIL import Image
 
 import bcde_tf
+from bcde_tf.data import problem
+from bcde_tf.data.tables import kinds as table_kinds
 from bcde_tf.methods import make_trainer
 from bcde_tf.models.layers import EPSILON
 from bcde_tf.models.networks import Network
@@ -49,8 +51,17 @@ def skip_compilation(monkeypatch):
     """Make automatic runs a few uncompiled steps."""
     monkeypatch.setattr("bcde_tf.training.settings.MAX_AUTOMATIC_STEPS", 3)
     monkeypatch.setattr("bcde_tf.estimator.plan.ROUNDS", 2)
+    monkeypatch.setattr("bcde_tf.data.arrays.folds.FOLDS", 2)
     monkeypatch.setattr("bcde_tf.estimator.plan.STEP_RANGE", (10, 10))
     monkeypatch.setattr("bcde_tf.models.contract.Parts.suits_xla", False)
+
+
+def learn(frame, target=False, kinds=None):
+    """The schema of a frame's columns, and their values."""
+    declared = {name: table_kinds.Declared.parse(name, kind) for name, kind in (kinds or {}).items()}
+    side = problem.Side(name := "y" if target else "x", {name: frame}, problem.Options())
+    schema, (values,) = side.learn(side.draft(declared), len(frame))
+    return schema, values
 
 
 def assert_same_weights(a, b):

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import graphlib
 import inspect
 import random
 import re
@@ -17,14 +18,21 @@ from bcde_tf.compatibility import ADDED
 from bcde_tf.training.checkpoints import NOT_COMPARED
 from bcde_tf.training.settings import Settings
 
-ROOMS = ["data", "models", "training", "estimator", "cli"]
+ROOMS = ["data", "models", "training", "predictive", "estimator", "cli"]
 SOURCES = sorted(path for folder in ("bcde_tf", "reproduce") for path in (ROOT / folder).rglob("*.py"))
 
 
 def test_imports_point_one_way():
     for level, room in enumerate(ROOMS):
-        for path in (ROOT / "bcde_tf" / room).glob("*.py"):
+        for path in (ROOT / "bcde_tf" / room).rglob("*.py"):
             assert not set(re.findall(r"from bcde_tf\.(\w+)", path.read_text())) & set(ROOMS[level + 1 :]), path
+
+
+def test_the_rooms_of_reproduce_have_no_cycle():
+    rooms = {path.parent.name: set() for path in SOURCES if path.parent.parent.name == "reproduce"}
+    for path in (path for path in SOURCES if path.parent.parent.name == "reproduce"):
+        rooms[path.parent.name] |= set(re.findall(r"from reproduce\.(\w+)", path.read_text())) - {path.parent.name}
+    assert set(graphlib.TopologicalSorter(rooms).static_order()) >= rooms.keys() > {"running", "measuring"}
 
 
 def test_private_names_stay_with_their_owners():
@@ -35,18 +43,25 @@ def test_private_names_stay_with_their_owners():
             private = isinstance(node, ast.Attribute) and re.fullmatch(r"_[^_].*|__internal__", node.attr)
             if (
                 private
-                and node.attr not in ("_replace", "_exit")
+                and node.attr not in ("_replace", "_asdict", "_exit")
                 and ast.unparse(node.value) not in ("self", "super()")
             ):
                 reached.add((path.name, ast.unparse(node.value)))
-    # A BJDE is made from the insides of its BCDE, and two classes fill in instances of their own.
+    # A BJDE is made from the insides of its BCDE, and a few classes work on other instances of their own.
+    # openpyxl has no public way to a streamed sheet's merged cells.
     assert reached == {
         ("randomness.py", "backend"),
         ("randomness.py", "layer"),
         ("bjde.py", "joint"),
         ("bjde.py", "model"),
+        ("components.py", "part"),
         ("container.py", "other"),
+        ("emission.py", "pairs"),
+        ("emission.py", "result"),
+        ("inputs.py", "model"),
+        ("inputs.py", "half"),
         ("estimator.py", "estimator"),
+        ("workbooks.py", "sheet"),
     }
 
 

@@ -43,7 +43,7 @@ def test_running_out_of_memory_is_one_line(monkeypatch, capsys):
 
 def test_the_library_imports_without_posix_modules():
     script = "import sys; sys.modules.update(resource=None, pwd=None, grp=None, termios=None); from bcde_tf import *"
-    assert python("-c", f"{script}; import bcde_tf.cli.commands, bcde_tf.cli.tables").returncode == 0
+    assert python("-c", f"{script}; import bcde_tf.cli.train, bcde_tf.cli.tables").returncode == 0
 
 
 @pytest.mark.parametrize("name", ["m.keras", "run"])

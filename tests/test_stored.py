@@ -1,6 +1,7 @@
 """Files that earlier releases wrote. They are never made again: a new format version adds a file."""
 
 import io
+import json
 import shutil
 import zipfile
 from pathlib import Path
@@ -10,10 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import tf_keras
-from helpers import make, skip_compilation
-from stored_runs import RUNS, table, weighted
+from helpers import make
+from stored_runs import RUNS, arrays, survey, table, weighted
 
 import bcde_tf
+from bcde_tf.models.mixtures import GaussianMixture, WholeNumbers
+from bcde_tf.training.settings import Settings
 from reproduce.comparison import scores
 from reproduce.paper.cells import CELLS
 from reproduce.running.records import Record, Shelf
@@ -90,14 +93,71 @@ def test_model_joint_and_checkpoint_version_2(tmp_path):
     np.testing.assert_allclose(losses, expected["losses"], rtol=1e-3)
 
 
-def test_estimator_version_2(monkeypatch):
-    skip_compilation(monkeypatch)
-    estimator, expected = (
-        bcde_tf.load_model(STORED / "estimator-v2/model.keras"),
-        np.load(STORED / "estimator-v2/expected.npz"),
-    )
-    np.testing.assert_allclose(estimator.log_prob(*table(), 40), expected["log_prob"], rtol=1e-4)
+def test_estimator_version_2():
+    estimator, expected = opened("estimator-v2")
+    # From the release, with two seeds. The model is hardly trained, so even that many draws leave noise.
+    first, second = np.load(STORED / "estimator-v2/log_prob_of_20000_draws.npy")
+    errors = abs(estimator.log_prob(*table(), 20_000) - first)
+    assert (np.quantile(errors, [0.5, 0.9]) < 2 * np.quantile(abs(second - first), [0.5, 0.9])).all()
     assert estimator.report_["validation_loss"] == expected["validation_loss"]
+    assert f"{expected['validation_loss']:.3f}" in str(estimator.report_)
+
+
+def opened(name):
+    return bcde_tf.load_model(STORED / name / "model.keras"), np.load(STORED / name / "expected.npz")
+
+
+@pytest.mark.parametrize(("name", "rows"), [("survey-v2", survey), ("arrays-v2", arrays), ("survey-v3", survey)])
+def test_a_released_estimator_answers_as_its_many_draws_did_and_saves_again(name, rows, tmp_path):
+    (estimator, expected), (x, y) = opened(name), (part[:8] for part in rows())
+    estimator.save(tmp_path / "m.keras")
+    for each in (estimator, bcde_tf.load_model(tmp_path / "m.keras")):
+        found, numbers = each.predict_distribution(x, n_samples=2000), np.s_[:, :3]
+        mean, deviation = (np.asarray(part)[numbers].astype(float) for part in (found.mean(), found.std()))
+        np.testing.assert_allclose((mean - expected["mean"]) / deviation, 0, atol=0.02)
+        np.testing.assert_allclose(deviation, expected["std"], rtol=0.03)
+        errors = abs(found.quantile([0.05, 0.5, 0.95])[:, *numbers] - expected["quantiles"][:, *numbers])
+        # A whole number's quantile may be on the edge between two.
+        assert (errors < 0.03 * deviation).mean() > 0.95
+        np.testing.assert_allclose(found.log_prob(y, 4000), expected["log_prob"], atol=0.05)
+        if "levels" in expected:
+            np.testing.assert_allclose(found.probabilities()[expected["levels"]], expected["probabilities"], atol=0.01)
+
+
+def test_the_checkpoint_of_a_released_estimators_member_resumes_alike(tmp_path):
+    shutil.copy(STORED / "arrays-v2/member-0/checkpoint.npz", tmp_path)
+    identity = json.loads(np.load(tmp_path / "checkpoint.npz")["state"].tobytes())["identity"]
+    x, y = arrays()
+    data = bcde_tf.SemiSupervisedData(x, y.reshape(-1, 4), keep_wild=True)
+    config = {name.removeprefix("model."): value for name, value in identity.items() if name.startswith("model.")}
+    for side in "xy":
+        del config[f"{side}_shape"]
+    targets = [GaussianMixture(2)] * 2 + [WholeNumbers()] * 2
+    model = bcde_tf.BCDE.for_data(data, **config | {"x_likelihood": "gaussian", "y_likelihood": targets})
+    settings = {name: value for name, value in identity.items() if name in Settings.__annotations__}
+    options = {"tie_strength": np.inf, "shared_start": True, "directory": tmp_path, "verbose": False}
+    losses = bcde_tf.HybridTrainer(model, data, **settings, **options).fit()["loss"]
+    np.testing.assert_allclose(losses, np.load(STORED / "arrays-v2/expected.npz")["losses"], rtol=3e-3)
+
+
+def test_a_fit_in_a_released_estimators_directory_loses_nothing_there(tmp_path):
+    shutil.copytree(STORED / "arrays-v2", tmp_path, dirs_exist_ok=True)
+    with pytest.warns(UserWarning, match="model-format-2.keras"):
+        bcde_tf.DensityEstimator(effort=0.01, directory=tmp_path, verbose=False).fit(*arrays())
+    for now, then in (("model-format-2.keras", "model.keras"), ("member-0/checkpoint.npz",) * 2):
+        assert (tmp_path / now).read_bytes() == (STORED / "arrays-v2" / then).read_bytes()
+
+
+def test_an_estimators_directory_version_1(tmp_path):
+    shutil.copy(STORED / "fit-v1.json", tmp_path / "fit.json")
+    assert bcde_tf.DensityEstimator(effort=0.01, directory=tmp_path, verbose=False).fit(*arrays()).report_
+    with pytest.raises(ValueError, match="its seed differs"):
+        bcde_tf.DensityEstimator(effort=0.01, seed=1, directory=tmp_path, verbose=False).fit(*arrays())
+
+
+def test_comparison_score_version_2():
+    (score,) = scores.read(STORED / "compare-v2.jsonl")
+    assert (score.key, score.test_loss, 0 < score.crps < score.error) == (("ridge", "concrete", 200, 0), None, True)
 
 
 def test_comparison_score_version_1():
@@ -116,4 +176,8 @@ def weight_keys(path):
 def test_weights_keep_their_keys(path, tmp_path):
     """A failure means that an attribute or class was renamed, or a property added: that needs a migration."""
     bcde_tf.load_model(path).save(tmp_path / "m.keras")
-    assert weight_keys(tmp_path / "m.keras") == weight_keys(path)
+    new, old = weight_keys(tmp_path / "m.keras"), weight_keys(path)
+    if path.parent.name in ("estimator-v2", "survey-v2", "arrays-v2"):
+        # These are saved in format 3, which has more arrays beside the members.
+        new, old = ([key for key in keys if not key.startswith("vars/")] for keys in (new, old))
+    assert new == old

@@ -1,5 +1,6 @@
 """How our programs end: a line and a status, not a traceback."""
 
+import functools
 import sys
 import warnings
 from collections.abc import Callable
@@ -11,9 +12,10 @@ def describe(error: BaseException) -> str:
 
 
 def run_command(command: Callable[[], int | None]) -> int:
+    say = functools.cache(functools.partial(print, file=sys.stderr))  # Each warning once.
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             return command() or 0
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes any training.", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import json
 import sys
 from pathlib import Path
@@ -10,12 +11,14 @@ from typing import Any
 import numpy as np
 
 import bcde_tf
-from bcde_tf import archives
+from bcde_tf import archives, files
 from bcde_tf.data.arrays.container import SemiSupervisedData
 from bcde_tf.data.images import remembered
 from bcde_tf.data.images.tasks import ImageTask, load_task
 from bcde_tf.runtime import import_quietly, start_tensorflow
 
+Result = dict[str, Any]
+"""What a command gives: plain values by name."""
 ARRAYS = ("x", "y", "x_unlabeled", "y_unlabeled")
 TASK_OPTIONS = (*remembered.OPTIONS, "n_labeled", "data_dir")
 
@@ -23,6 +26,25 @@ TASK_OPTIONS = (*remembered.OPTIONS, "n_labeled", "data_dir")
 def is_images(data: str) -> bool:
     path = Path(data)
     return path.is_dir() or not (path.is_file() or path.suffix[1:2].isalpha())
+
+
+def is_table(arguments: argparse.Namespace) -> bool:
+    path = Path(arguments.data)
+    return bool(getattr(arguments, "target", None)) or (files.table_kind(path) is not None and not path.is_dir())
+
+
+def tables(arguments: argparse.Namespace) -> Any:
+    """`cli.tables`, which needs pandas."""
+    refuse(arguments, (*TASK_OPTIONS, "decoder_mean"), f"is for image tasks, not for {arguments.data}")
+    return importlib.import_module("bcde_tf.cli.tables")
+
+
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
+
+
+def loss(log_probs: np.ndarray) -> float:
+    return -float(np.mean(log_probs, dtype=np.float64))
 
 
 def refuse(arguments: argparse.Namespace, names: tuple[str, ...], why: str) -> None:

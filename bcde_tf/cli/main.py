@@ -12,7 +12,11 @@ from bcde_tf.cli.errors import run_command
 from bcde_tf.files import as_path
 from bcde_tf.methods import METHODS
 
-LIKELIHOODS = ("bernoulli", "gaussian", "discretized_logistic")
+LIKELIHOODS = ("bernoulli", "gaussian", "discretized_logistic", "counts")
+KINDS = (
+    "real, positive, LOW..HIGH, whole, count, category or date; "
+    "or how cells are written: decimal-point, decimal-comma, day-first or month-first"
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -33,8 +37,7 @@ def build_parser() -> Parser:
 
     demo = command("demo", "Compare conditional and hybrid training on MNIST with 5,000 pairs.")
     demo.add_argument("--out", type=as_path, default=Path("runs/demo"), help="the runs' folder (default %(default)s)")
-    demo.add_argument("--steps", type=int, help="of hybrid training (default 4000, or 1600 with --quick)")
-    demo.add_argument("--quick", action="store_true", help="weigh the pairs more, which takes about 40%% less time")
+    demo.add_argument("--steps", type=int, default=1600, help="of hybrid training (default %(default)s)")
 
     train = command("train", "Train a model, or resume its training.")
     _add_data(train)
@@ -42,10 +45,15 @@ def build_parser() -> Parser:
     train.add_argument("--method", choices=["auto", *METHODS], help="by default auto for a table, and otherwise hybrid")
     train.add_argument("--effort", type=float, metavar="X", help="of auto, as a multiple of the usual time")
     train.add_argument("--keep-wild", action="store_true", help="train on values that are far from all others too")
-    group = train.add_argument_group("tables", "Blank cells are welcome. Each flag may be given several times.")
+    group = train.add_argument_group(
+        "tables", "Blank cells are welcome. The first three flags may be given several times."
+    )
     group.add_argument("--target", action="append", default=[], metavar="A,B", help="the columns to predict")
     group.add_argument("--ignore", action="append", default=[], metavar="A,B", help="columns to leave out")
-    group.add_argument("--kind", action="append", default=[], metavar="NAME=KIND", help="real, whole, category or date")
+    group.add_argument("--kind", action="append", default=[], metavar="NAME=KIND", help=KINDS)
+    group.add_argument("--group", metavar="COLUMN", help="names each row's subject: judge on new subjects")
+    group.add_argument("--time", metavar="COLUMN", help="holds each row's time: judge on later times")
+    group.add_argument("--weight", metavar="COLUMN", help="says how much each row counts")
     group = train.add_argument_group("model", "By default the paper's sizes, and likelihoods that suit the values.")
     for name in ("hidden-size", "latent-size"):
         group.add_argument(f"--{name}", type=int, metavar="N")
@@ -62,11 +70,20 @@ def build_parser() -> Parser:
     predict = command("predict", "Predict the targets of a table's rows or of an .npz file's x, or complete images.")
     evaluate = command("evaluate", "Report -ln p(y | x) on a table, a task's test pairs, or an .npz file's x and y.")
     sample = command("sample", "Draw y for a table's rows, a task's test x, or an .npz file's x.")
-    for sub in (predict, evaluate, sample):
+    fill = command("fill", "Fill in a table's blank targets, given x and the targets that each row has.")
+    for sub in (train, predict, evaluate, sample, fill):
+        sub.add_argument("--encoding", metavar="NAME", help="of a CSV or TSV file, such as cp1252 (default utf-8)")
+    for sub in (predict, evaluate, sample, fill):
         sub.add_argument("model", type=as_path, help="a .keras file")
     predict.add_argument("data", type=_expanded, help="a table, an .npz file, an image or a folder of images")
     predict.add_argument("--out", type=as_path, help="by default predictions.csv, predictions.npz or completions/")
-    predict.add_argument("--quantiles", type=levels, default=[0.05, 0.95], metavar="Q,Q", help="default 0.05,0.95")
+    predict.add_argument(
+        "--above", action="append", default=[], metavar="NAME=VALUE", help="add the probability of exceeding a limit"
+    )
+    fill.add_argument("data", type=_expanded, help="a table")
+    fill.add_argument("--out", type=as_path, help="by default filled.csv")
+    for sub in (predict, fill):
+        sub.add_argument("--quantiles", type=levels, default=[0.05, 0.95], metavar="Q,Q", help="default 0.05,0.95")
     for sub in (evaluate, sample):
         _add_data(sub)
     evaluate.add_argument("--importance-samples", type=int, metavar="K", help="default 100, or 1000 for an auto model")
@@ -122,7 +139,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
 
     def run() -> None:
-        result = getattr(importlib.import_module("bcde_tf.cli.commands"), arguments.command)(arguments)
+        result = importlib.import_module(f"bcde_tf.cli.{arguments.command}").run(arguments)
         if arguments.json:
             print(json.dumps(result, allow_nan=False))
             return

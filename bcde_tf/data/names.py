@@ -23,3 +23,7 @@ def _loose(name: str) -> str:
 
 def some(words: Sequence[str], most: int) -> str:
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def unused(name: str, taken: Sequence[str]) -> str:
+    return unused(f"{name}_", taken) if name in taken else name

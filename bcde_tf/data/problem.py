@@ -1,6 +1,7 @@
-"""From what a user gives the estimator, arrays or frames, to flat rows of numbers that are sorted by their use."""
+"""From what a user gives the estimator, arrays or frames, to values that are sorted by their use."""
 
 import dataclasses
+import hashlib
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,145 +10,247 @@ import numpy as np
 import pandas as pd
 
 from bcde_tf import checks
-from bcde_tf.data.arrays.container import SemiSupervisedData
+from bcde_tf.data.arrays import block, folds
 from bcde_tf.data.names import find
-from bcde_tf.data.tables.schema import Schema, as_frame, check_kinds
+from bcde_tf.data.tables import cells, kinds
+from bcde_tf.data.tables.schema import MAX_COLUMNS, MAX_VALUES_A_ROW, Schema, as_array, as_frame, numbered
 
 MIN_PAIRS = 10
+MAX_COLUMNS_WITH_STEPS = 30
+
+
+class Given(NamedTuple):
+    """The arguments of `DensityEstimator.fit`."""
+
+    x: Any
+    y: Any
+    x_unlabeled: Any = None
+    y_unlabeled: Any = None
+    validation: Any = None
+    groups: Any = None
+    sample_weight: Any = None
+    times: Any = None
+
+
+class Options(NamedTuple):
+    """Those of the estimator that decide how its data is read.
+
+    Attributes:
+        as_it_is: The sides that have a likelihood of the user's, and so get no kinds.
+    """
+
+    kinds: Any = None
+    cv: Any = None
+    keep_wild: bool = False
+    seed: int = 0
+    as_it_is: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
-class Plain:
-    """Stands in for a `Schema` where x or y is an array: it goes by position, and has no blanks."""
-
-    shape: checks.Shape
-    supports: list[str]
-    has_blanks = False
-
-    @property
-    def columns_count(self) -> int:
-        return len(self.supports)
-
-    def encode(self, name: str, values: Any) -> np.ndarray:
-        rows = checks.as_rows(name, values, self.shape)
-        return rows.reshape(len(rows), math.prod(self.shape))
-
-    def decode(self, rows: np.ndarray) -> np.ndarray:
-        return rows.reshape(*rows.shape[:-1], *self.shape)
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-
-Coding = Plain | Schema
-
-
-def coding_from_json(stored: Mapping[str, Any]) -> Coding:
-    return Plain(tuple(stored["shape"]), stored["supports"]) if "shape" in stored else Schema.from_json(stored)
-
-
-class DataWithBlanks(SemiSupervisedData):
-    allows_blanks = True
-
-
-class Problem(NamedTuple):
-    """Rows for training, and the way from and to the user's values.
+class Problem:
+    """Values to learn from, as the schemas read them.
 
     Attributes:
+        x, y: The pairs, with any validation pairs last.
+        weights: Those of the pairs, with a mean of 1.
         rows: How many there are of each sort.
     """
 
-    x: Coding
-    y: Coding
-    data: SemiSupervisedData
+    x_schema: Schema
+    y_schema: Schema
+    x: np.ndarray
+    y: np.ndarray
+    x_unlabeled: np.ndarray
+    y_unlabeled: np.ndarray
+    weights: np.ndarray
+    folds: folds.Folds
     rows: dict[str, int]
     y_is_series: bool
 
     def describe(self) -> list[str]:
-        kinds = [f"{n}: {side.describe()}" for n, side in (("x", self.x), ("y", self.y)) if isinstance(side, Schema)]
-        return [*kinds, "Rows: " + ", ".join(f"{count:,} {sort}" for sort, count in self.rows.items())]
+        sides = [f"{n}: {side.describe()}" for n, side in (("x", self.x_schema), ("y", self.y_schema)) if side.columns]
+        return [*sides, "Rows: " + ", ".join(f"{count:,} {sort}" for sort, count in self.rows.items())]
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr([self.x_schema.supports, self.y_schema.to_json(), self.x_schema.names]).encode())
+        splits = [rows for fold in self.folds.judging for rows in fold]
+        for array in (self.x, self.y, self.x_unlabeled, self.y_unlabeled, self.weights, *splits):
+            digest.update(str(array.shape).encode())
+            for _, values in checks.blocks(array):
+                digest.update(values.tobytes())
+        return digest.hexdigest()
 
 
-def prepare(
-    x: Any, y: Any, x_unlabeled: Any, y_unlabeled: Any, validation: Any, kinds: Any, keep_wild: bool, seed: int
-) -> Problem:
+def prepare(given: Given, options: Options) -> Problem:
     """A row whose targets are all blank becomes unpaired x, and one that has only targets becomes unpaired y."""
+    validation = given.validation
     if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
         raise ValueError("validation must be a tuple (x, y)")
-    y_is_series = isinstance(y, pd.Series)
-    x, y = (as_frame(n, v) if isinstance(v, pd.DataFrame | pd.Series) else v for n, v in (("x", x), ("y", y)))
-    names = [name for side in (x, y) if isinstance(side, pd.DataFrame) for name in side]
-    kinds, validation = check_kinds({} if kinds is None else kinds, names), validation or (None, None)
-    x_coding, (x, more_x, held_x) = _code(
-        "x", {"x": x, "x_unlabeled": x_unlabeled, "validation x": validation[0]}, kinds, keep_wild
-    )
-    y_coding, (y, more_y, held_y) = _code(
-        "y", {"y": y, "y_unlabeled": y_unlabeled, "validation y": validation[1]}, kinds, keep_wild
-    )
-    checks.same_length("x", x, "y", y)
-    checks.same_length("validation x", held_x, "validation y", held_y)
-    given = len(x) + len(more_x) + len(more_y) + len(held_x)
+    if sum(each is not None for each in (validation, options.cv, given.times)) > 1:
+        raise ValueError("validation, cv and times each say how to judge the fit: give only one of them")
+    if given.y is None:
+        raise ValueError("the estimator requires y to be passed, but the target y is None")
+    held = validation or (None, None)
+    sides = {
+        "x": Side("x", {"x": given.x, "x_unlabeled": given.x_unlabeled, "validation x": held[0]}, options),
+        "y": Side("y", {"y": given.y, "y_unlabeled": given.y_unlabeled, "validation y": held[1]}, options),
+    }
+    count = sides["x"].sizes[0]
+    for i, name in ((0, ""), (2, "validation ")):
+        checks.same_length(f"{name}x", np.empty(sides["x"].sizes[i]), f"{name}y", np.empty(sides["y"].sizes[i]))
+    if count < MIN_PAIRS:
+        raise ValueError(f"x and y have {count} samples, and at least {MIN_PAIRS} pairs are needed")
+    groups, weights, times = _groups(given.groups, count), _weights(given.sample_weight, count), _times(given, count)
 
-    has_x, has_y = _filled(x), _filled(y)
-    more_x, more_y = _joined(more_x, x[has_x & ~has_y]), _joined(more_y, y[has_y & ~has_x])
-    x, y, scored = x[has_x & has_y], y[has_x & has_y], _filled(held_y)
-    if len(x) < MIN_PAIRS:
-        raise ValueError(f"{len(x)} rows have both x and y, and at least {MIN_PAIRS} are needed")
-    rows = {"pairs": len(x) + int(scored.sum()), "unpaired x": len(more_x), "unpaired y": len(more_y)}
-    if blank := given - sum(rows.values()):
-        rows["blank and left out"] = blank
-    data = DataWithBlanks(
-        x,
-        y,
-        # A batch needs two rows.
-        x_unlabeled=more_x.repeat(2, 0) if len(more_x) == 1 else more_x,
-        y_unlabeled=more_y.repeat(2, 0) if len(more_y) == 1 else more_y,
-        validation=None if validation[0] is None else (held_x[scored], held_y[scored]),
-        keep_wild=keep_wild,
-        seed=seed,
+    declared = kinds.declarations(
+        {} if options.kinds is None else options.kinds, [*sides["x"].names, *sides["y"].names]
     )
-    return Problem(x_coding, y_coding, data, rows, y_is_series)
+    shown = set().union(*(side.draft(declared) for side in sides.values()))
+    y_schema, (y, more_y, held_y) = sides["y"].learn(shown, 0)
+    has_y = _filled(y)
+    units = int(has_y.sum()) if groups is None else len(np.unique(groups[has_y]))
+    x_schema, (x, more_x, held_x) = sides["x"].learn(shown, units)
 
+    has_x, counted = _filled(x), weights > 0
+    paired, scored = np.flatnonzero(has_x & has_y & counted), _filled(held_y)
+    if len(paired) < MIN_PAIRS:
+        raise ValueError(f"{len(paired)} rows have both x and y, and at least {MIN_PAIRS} are needed")
+    if validation is not None and not scored.any():
+        raise ValueError("validation holds no pairs")
+    more_x, more_y = _joined(more_x, x[has_x & ~has_y & counted]), _joined(more_y, y[has_y & ~has_x & counted])
+    rows = {"pairs": len(paired) + int(scored.sum()), "unpaired x": len(more_x), "unpaired y": len(more_y)}
+    if left_out := sum(sides["x"].sizes) + sides["y"].sizes[1] - sum(rows.values()):
+        rows["blank and left out"] = left_out
 
-def _code(
-    side: str, given: Mapping[str, Any], kinds: Mapping[str, str], keep_wild: bool
-) -> tuple[Coding, list[np.ndarray]]:
-    """The coding of all that was given of x or y, and each part's rows under it. An absent part has none."""
-    parts, first = {name: part for name, part in given.items() if part is not None}, given[side]
-    coding: Coding
-    if isinstance(first, pd.DataFrame):
-        frames = [as_frame(name, part, list(first)) for name, part in parts.items()]
-        frames = [f[find(list(first), list(f), name)] for name, f in zip(parts, frames, strict=True)]
-        frames = [frame.set_axis(first.columns, axis=1) for frame in frames]
-        coding, rows = Schema.learn(pd.concat(frames), kinds, side == "y", keep_wild)
-        coded = np.split(rows, np.cumsum([len(frame) for frame in frames])[:-1])
+    paired = paired if times is None else paired[np.argsort(times[paired], kind="stable")]
+    groups = None if groups is None else groups[paired]
+    splits: list[folds.Fold] | None
+    if times is not None:
+        if np.isnan(times[paired]).any():
+            raise ValueError(f"the time of row {paired[-1]} is blank, counting from 0: every pair needs one")
+        splits = folds.by_time(times[paired], groups, options.seed)
     else:
-        plain = Plain(checks.as_rows(side, first).shape[1:], [])
-        coded = [plain.encode(name, part) for name, part in parts.items()]
-        coding = Plain(plain.shape, _supports(coded, side))
-    by_name = dict(zip(parts, coded, strict=True))
-    return coding, [by_name.get(name, coded[0][:0]) for name in given]
+        splits = _splits(options, paired, groups, np.nan_to_num(y[paired, 0]))
+    weights = np.r_[weights[paired] / weights[paired].mean(), np.ones(scored.sum())]
+    made = folds.make_folds(splits, len(weights), int(scored.sum()), groups, options.seed)
+    x, y = np.concatenate([x[paired], held_x[scored]]), np.concatenate([y[paired], held_y[scored]])
+    return Problem(x_schema, y_schema, x, y, more_x, more_y, weights, made, rows, isinstance(given.y, pd.Series))
 
 
-def _supports(arrays: list[np.ndarray], side: str) -> list[str]:
-    """The narrowest support of each column. Bytes are pixels."""
-    size = arrays[0].shape[1]
-    whole, low, high = np.ones(size, bool), np.full(size, np.inf), np.full(size, -np.inf)
-    for array in arrays:
-        for _, block in checks.blocks(array):
-            whole &= (block % 1 == 0).all(0)
-            low, high = np.minimum(low, block.min(0)), np.maximum(high, block.max(0))
-    bits = whole & (low >= 0) & (high <= 1)
-    if bits.all() or all(array.dtype == np.uint8 for array in arrays):
-        return ["bit" if bits.all() else "byte"] * size
-    # Among counts, a column that is constant or only 0 and 1 so far is a count too.
-    whole &= ((low < high) | whole.all()) & (np.maximum(-low, high) < 2**22)
-    bits &= side == "y" and bool((bits | ~whole).all())
-    return np.select([~whole, bits, low >= 0], ["real", "bit", "count"], "whole").tolist()
+class Side:
+    """All that was given of x or of y: the pairs' part, the unpaired rows and the validation's part."""
+
+    def __init__(self, side: str, parts: Mapping[str, Any], options: Options) -> None:
+        self._target, self._keep_wild, first = side == "y", options.keep_wild, parts[side]
+        given = {name: part for name, part in parts.items() if part is not None}
+        self._arrays: dict[str, np.ndarray] = {}
+        if isinstance(first, pd.DataFrame | pd.Series):
+            if side in options.as_it_is:
+                raise ValueError(f"{side}_likelihood is for arrays: give a table's columns their kinds")
+            self._shape, self.names = None, tuple(as_frame(side, first, [side]))
+        else:
+            self._shape = (array := as_array(side, first)).shape[1:]
+            self.names = numbered(side, self._shape)
+            if array.dtype.kind in "biuf" and (side in options.as_it_is or _is_a_block(array, options)):
+                self._arrays = {name: checks.as_rows(name, p, self._shape, blanks=True) for name, p in given.items()}
+        frames = {} if self._arrays else {name: self._framed(name, part) for name, part in given.items()}
+        self.sizes = [len((frames or self._arrays).get(name, ())) for name in parts]
+        self._frames, self._parts = list(frames.values()), list(parts)
+
+    def _framed(self, name: str, part: Any) -> pd.DataFrame:
+        if len(self.names) > MAX_COLUMNS:
+            raise ValueError(f"{name} has {len(self.names):,} columns, over the limit of {MAX_COLUMNS:,}")
+        frame = as_frame(name, part, self.names, self._shape)
+        return frame[find(self.names, list(frame), name)].set_axis(self.names, axis=1)
+
+    def draft(self, declared: Mapping[str, kinds.Declared]) -> set[str]:
+        """Read each column by itself, and return the conventions that their cells prove."""
+        if self._arrays and (named := declared.keys() & self.names):
+            raise ValueError(f"{min(named)} is in an array that is used as it is, so it cannot have a kind")
+        filled = [frame for frame in self._frames if len(frame)]
+        columns = (_stacked([frame[name] for frame in filled]) for name in self.names if filled)
+        drafts = (kinds.draft(c, declared.get(str(c.name), kinds.Declared()), self._target) for c in columns)
+        self._drafts = [each for each in drafts if each]
+        return set().union(*(each.reading.shown for each in self._drafts if each.reading))
+
+    def learn(self, shown: set[str], units: int) -> tuple[Schema, list[np.ndarray]]:
+        """The schema, and each part's values. `units` are the pairs, or their groups."""
+        if self._arrays:
+            flat = {name: array.reshape(len(array), len(self.names)) for name, array in self._arrays.items()}
+            supports = block.supports(list(flat.values()), self._target)
+            flat = flat if self._keep_wild else block.without_wild(flat)
+            values = [flat.get(name, flat[self._parts[0]][:0]) for name in self._parts]
+            return Schema((), self.names, self._target, self._shape, block=supports), values
+        units = units if len(self._drafts) <= MAX_COLUMNS_WITH_STEPS else 0
+        learnt = [kinds.learn(each, shown, self._target, self._keep_wild, units) for each in self._drafts]
+        schema = Schema(
+            tuple(column for column, _ in learnt), self.names, self._target, self._shape, tuple(sorted(shown))
+        )
+        if not schema.supports:
+            raise ValueError("x has no column to learn from")
+        if self._shape is None and len(schema.supports) > MAX_VALUES_A_ROW:
+            raise ValueError(f"columns and levels add up to over the limit of {MAX_VALUES_A_ROW:,}: ignore some")
+        return schema, np.split(np.array([values for _, values in learnt]).T, np.cumsum(self.sizes)[:-1])
 
 
-def _filled(rows: np.ndarray) -> np.ndarray:
-    return (rows == rows).any(1)
+def _is_a_block(array: np.ndarray, options: Options) -> bool:
+    """Bytes are pixels. Those, bits, memory maps and very wide arrays are used as they are."""
+    special = array.dtype in (np.uint8, np.bool_) or isinstance(array, np.memmap)
+    return (special and not options.kinds) or math.prod(array.shape[1:]) > MAX_COLUMNS
+
+
+def _stacked(parts: list[pd.Series]) -> pd.Series:
+    """pandas makes plain values of categoricals whose categories differ."""
+    column = pd.concat(parts) if len(parts) > 1 else parts[0]
+    return column.astype("category") if any(isinstance(p.dtype, pd.CategoricalDtype) for p in parts) else column
+
+
+def _one_a_row(name: str, values: Any, count: int) -> pd.Series:
+    if (shape := np.asarray(values).shape) != (count,):
+        raise ValueError(f"{name} must have one value for each of the {count} rows, not the shape {shape}")
+    column = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
+    return column.rename(name) if column.name is None else column
+
+
+def _groups(groups: Any, count: int) -> np.ndarray | None:
+    """Rows whose group is blank count as one group, which keeps them on one side of each split."""
+    return None if groups is None else pd.factorize(cells.text(_one_a_row("groups", groups, count)))[0]
+
+
+def _weights(weights: Any, count: int) -> np.ndarray:
+    if weights is None:
+        return np.ones(count)
+    column = _one_a_row("sample_weight", weights, count)
+    values = kinds.quantity(column, kinds.Declared("number"))
+    if (bad := ~(values >= 0)).any():
+        cells.refuse(column, bad, "a weight must be a number of at least 0")
+    if not values.any():
+        raise ValueError("every weight is zero")
+    return values
+
+
+def _times(given: Given, count: int) -> np.ndarray | None:
+    return None if given.times is None else kinds.quantity(_one_a_row("times", given.times, count), kinds.Declared())
+
+
+def _splits(options: Options, paired: np.ndarray, groups: np.ndarray | None, y: np.ndarray) -> list[folds.Fold] | None:
+    """`cv` may also be a number of folds, or a list of splits of all the rows."""
+    if (cv := options.cv) is None:
+        return None
+    if isinstance(cv, int | np.integer):
+        from sklearn import model_selection
+
+        splitter = model_selection.KFold if groups is None else model_selection.GroupKFold
+        cv = splitter(checks.integer("cv", cv, 2), shuffle=True, random_state=options.seed)
+    if isinstance(cv, list | tuple):
+        return [folds.Fold(*(np.flatnonzero(np.isin(paired, rows)) for rows in split)) for split in cv]
+    if isinstance(cv, str) or not hasattr(cv, "split"):
+        raise ValueError(f"cv must be a scikit-learn splitter, a number of folds or a list of splits, not {cv!r}")
+    return folds.from_splitter(cv, len(paired), groups, y)
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    return ~np.isnan(values).all(1)
 
 
 def _joined(given: np.ndarray, more: np.ndarray) -> np.ndarray:

@@ -3,43 +3,59 @@
 import json
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bcde_tf import checks, files
 from bcde_tf.data import problem as problems
-from bcde_tf.data.problem import Problem
-from bcde_tf.data.tables.schema import Schema
-from bcde_tf.estimator import frames
+from bcde_tf.data.problem import Given, Options, Problem
+from bcde_tf.estimator import directory
 from bcde_tf.estimator.report import Report
-from bcde_tf.models import summaries
 
 if TYPE_CHECKING:
     from bcde_tf.models.ensemble import Ensemble
+    from bcde_tf.predictive.distribution import PredictiveDistribution
+    from bcde_tf.predictive.mixture import Mixture
+
+DRAWS = 256
+
+
+def _classifies(estimator: "DensityEstimator") -> bool:
+    """Whether the one target is a category. Before a fit, that is known only if it is declared."""
+    if estimator.__sklearn_is_fitted__():
+        return hasattr(estimator, "classes_")
+    return isinstance(estimator.kinds, Mapping) and estimator.kinds.get("y") == "category"
 
 
 class DensityEstimator(BaseEstimator):
-    """Learns p(y | x) from arrays or data frames, with no tuning: it trains several BCDEs, and mixes the good ones.
+    """Learns p(y | x) from arrays or data frames, with no tuning.
+
+    It fits cheap models and BCDEs on folds of the pairs, mixes those that predict the left-out pairs well, and
+    calibrates the mixture on them.
 
     Args:
-        effort: The time to spend, as a multiple of the usual. It sets the number of members and their length.
-        kinds: For data frames, "real", "whole", "category" or "date" by a column's name, in place of the inferred kind.
+        effort: The time to spend, as a multiple of the usual. Below 0.1 only the cheap models are fitted.
+        kinds: By a column's name, its kind in place of the inferred one, such as "category", "positive" or "0..100".
+        cv: A scikit-learn splitter of the pairs, or a number of folds. By default five, or one with many pairs.
         x_likelihood, y_likelihood: For arrays, as for `BCDE.for_data`. By default each column gets one that suits it.
-        keep_wild: Train on values that are far from all others. By default they are left out, with a warning.
+        keep_wild: Train on values that are far from all others. By default they are blank, with a warning.
         directory: Where to checkpoint. A fit that is there already is resumed.
         verbose: Whether to show the columns' kinds, the rows' counts and progress.
-        seed: Decides the validation pairs, the starting weights and the noise.
+        seed: Decides the folds, the starting weights and the noise.
 
     Attributes:
-        report_: What was chosen, and whether it helped.
-        members_: The BCDEs that are mixed.
+        report_: How well it does on left-out pairs, and what was chosen.
+        members_: The BCDEs that are mixed. They work on encoded rows.
+        n_features_in_, feature_names_in_: The columns of x. The names are there only if x was a data frame.
+        classes_: The sorted levels, if the one target is a category.
     """
 
     def __init__(
@@ -47,6 +63,7 @@ class DensityEstimator(BaseEstimator):
         *,
         effort: float = 1.0,
         kinds: Mapping[str, str] | None = None,
+        cv: Any = None,
         x_likelihood: Any = None,
         y_likelihood: Any = None,
         keep_wild: bool = False,
@@ -55,137 +72,183 @@ class DensityEstimator(BaseEstimator):
         seed: int = 0,
     ) -> None:
         self.effort, self.kinds, self.x_likelihood, self.y_likelihood = effort, kinds, x_likelihood, y_likelihood
-        self.keep_wild, self.directory, self.verbose, self.seed = keep_wild, directory, verbose, seed
+        self.cv, self.keep_wild, self.directory, self.verbose, self.seed = cv, keep_wild, directory, verbose, seed
 
     def fit(
-        self, x: Any, y: Any, x_unlabeled: Any = None, y_unlabeled: Any = None, validation: Sequence[Any] | None = None
+        self,
+        x: Any,
+        y: Any,
+        x_unlabeled: Any = None,
+        y_unlabeled: Any = None,
+        validation: Sequence[Any] | None = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
-        """Search, train and mix. In data frames, blanks are welcome.
+        """Blanks are welcome, and a row whose targets are all blank is unpaired x.
 
         Args:
-            validation: Pairs (x, y) that make every choice. Left out, a fifth of the pairs, 2,000 at most, is held out.
+            validation: Pairs (x, y) that make every choice in place of folds. They are never trained on.
+            groups: For each row, its subject. Whole groups are then left out, so the intervals hold for new ones.
+            times: For each row, a number or a date. Later rows are then left out, so the intervals hold for the future.
+            sample_weight: How much each row counts.
         """
-        return self.fit_prepared(self.prepare(x, y, x_unlabeled, y_unlabeled, validation))
+        given = Given(x, y, x_unlabeled, y_unlabeled, validation, groups, sample_weight, times)
+        return self.fit_prepared(self.prepare(given))
 
-    def prepare(
-        self, x: Any, y: Any, x_unlabeled: Any = None, y_unlabeled: Any = None, validation: Any = None
-    ) -> Problem:
+    def prepare(self, given: Given) -> Problem:
         """The first half of `fit`, which checks and sorts the rows, and needs no TensorFlow."""
         checks.real("effort", self.effort, 100, positive=True)
-        options = self.kinds, checks.flag("keep_wild", self.keep_wild), checks.random_seed(self.seed)
-        problem = problems.prepare(x, y, x_unlabeled, y_unlabeled, validation, *options)
-        for side, coding, given in (("x", problem.x, self.x_likelihood), ("y", problem.y, self.y_likelihood)):
-            if given is not None and isinstance(coding, Schema):
-                raise ValueError(f"{side}_likelihood is for arrays: give a table's columns their kinds")
+        own = tuple(side for side in "xy" if getattr(self, f"{side}_likelihood") is not None)
+        options = Options(
+            self.kinds, self.cv, checks.flag("keep_wild", self.keep_wild), checks.random_seed(self.seed), own
+        )
+        problem = problems.prepare(given, options)
         if self.verbose:
             print(*problem.describe(), sep="\n", file=sys.stderr)
         return problem
 
     def fit_prepared(self, problem: Problem) -> Self:
-        from bcde_tf.estimator.mixing import fit_ensemble
+        from bcde_tf.estimator.fitting import Fit
+        from bcde_tf.estimator.plan import Sides
+        from bcde_tf.predictive import storing
 
-        directory = None if self.directory is None else files.as_path(self.directory)
-        effort, seed, likelihoods = float(self.effort), int(self.seed), (self.x_likelihood, self.y_likelihood)
-        ensemble, report = fit_ensemble(problem, effort, likelihoods, seed, directory, bool(self.verbose))
-        kinds = self.kinds and {str(name): kind for name, kind in self.kinds.items()}
+        path = None if self.directory is None else files.as_path(self.directory)
+        effort, seed, likelihoods = float(self.effort), int(self.seed), Sides(self.x_likelihood, self.y_likelihood)
+        identity = {"effort": effort, "seed": seed, "likelihood": repr(likelihoods), "data": problem.fingerprint()}
+        with directory.claimed(path, identity):
+            mixture, report = Fit(problem, effort, likelihoods, seed, path, bool(self.verbose)).run()
+        kinds = self.kinds and {str(name): str(kind) for name, kind in self.kinds.items()}
         params = {"effort": effort, "kinds": kinds, "keep_wild": bool(self.keep_wild), "seed": seed}
-        notes = {"x": problem.x.to_json(), "y": problem.y.to_json(), "series": problem.y_is_series}
-        ensemble.notes = json.dumps(notes | {"report": report, "params": params})
-        self._adopt(ensemble)
-        if report["linear_loss"] < report["validation_loss"]:
-            warnings.warn(
-                f"The linear-Gaussian baseline wins: its validation loss is {report['linear_loss']:.3f}, "
-                f"and the estimator's {report['validation_loss']:.3f}",
-                stacklevel=3,
-            )
+        # With its arrays laid out as a file's are, it answers like a loaded copy to the last bit.
+        self._adopt(
+            storing.unpack(*storing.pack(mixture)), {"series": problem.y_is_series, "report": report, "params": params}
+        )
+        if report["linear_loss"] < report["validation_loss"] - 2 * report["lead_standard_error"]:
+            losses = f"{report['linear_loss']:.3f}, and the estimator's {report['validation_loss']:.3f}"
+            warnings.warn(f"The linear-Gaussian baseline wins: its left-out loss is {losses}", stacklevel=3)
+        if dependence := self.report_.dependence():
+            warnings.warn(dependence, stacklevel=3)
         return self
 
     @classmethod
     def around(cls, ensemble: "Ensemble") -> Self:
         """The estimator that saved `ensemble`."""
         estimator = cls(**json.loads(ensemble.notes)["params"])
-        estimator._adopt(ensemble)
+        estimator._open(ensemble)
         return estimator
 
-    def _adopt(self, ensemble: "Ensemble") -> None:
+    def _open(self, ensemble: "Ensemble") -> None:
+        from bcde_tf.predictive import storing
+
         notes = json.loads(ensemble.notes)
-        self.x_coding_, self.y_coding_ = (problems.coding_from_json(notes[side]) for side in "xy")
-        self._ensemble, self._series = ensemble, notes["series"]
-        self.report_, self.members_ = Report(notes["report"]), list(ensemble.members)
+        parts = list(ensemble.members), ensemble.arrays(), notes
+        mixture = storing.migrate(*parts, ensemble.older) if ensemble.older else storing.unpack(*parts)
+        self._adopt(mixture, {name: notes[name] for name in ("series", "report", "params")})
+
+    def _adopt(self, mixture: "Mixture", notes: dict[str, Any]) -> None:
+        from bcde_tf.predictive import targets
+
+        self._mixture, self._notes = mixture, notes
+        self.report_, self.n_features_in_ = Report(notes["report"]), len(mixture.x.given)
+        self.members_ = [member.model for member in mixture.members if hasattr(member, "model")]
+        for name in ("feature_names_in_", "classes_"):
+            self.__dict__.pop(name, None)
+        if mixture.x.shape is None:
+            self.feature_names_in_ = np.array(mixture.x.given, object)
+        if [column.kind for column in mixture.y.columns] == ["category"]:
+            self.classes_ = targets.sorted_levels(mixture.y.columns[0]).index.to_numpy()
+
+    def predict_distribution(
+        self, x: Any, given: Any = None, *, n_samples: int = DRAWS, seed: int = 0
+    ) -> "PredictiveDistribution":
+        """p(y | x) for all rows of x, as one object that gives means, quantiles, probabilities and draws.
+
+        Args:
+            given: Targets that are known, with blanks for the others. The result is conditional on them.
+            n_samples, seed: About how many draws of z the members divide among them, and which.
+        """
+        from bcde_tf.predictive.distribution import PredictiveDistribution
+
+        check_is_fitted(self)
+        options = checks.integer("n_samples", n_samples, 1, 1_000_000), checks.random_seed(seed), self._notes["series"]
+        return PredictiveDistribution(self._mixture, x, given, *options, bool(self.verbose))
 
     def log_prob(self, x: Any, y: Any, importance_samples: int = 1000, *, seed: int = 0) -> np.ndarray:
-        """ln p(y | x) in nats for each pair, (n,), of the targets that are not blank: a stochastic lower bound."""
-        rows, targets = self._rows(x), self.y_coding_.encode("y", y)
-        checks.same_length("x", rows, "y", targets)
-        return self._ensemble.log_prob(rows, targets, importance_samples, seed)
+        """ln p(y | x) in nats for each pair, (n,), of the targets that are not blank."""
+        return self.predict_distribution(x, seed=seed).log_prob(y, importance_samples)
 
-    def score(self, x: Any, y: Any) -> float:
+    def score(self, x: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean of `log_prob` over the rows that have a target. Higher is better."""
-        scores, scored = self.log_prob(x, y), ~np.isnan(self.y_coding_.encode("y", y)).all(1)
-        if not scored.any():
+        distribution = self.predict_distribution(x)
+        if not (scored := ~np.isnan(distribution.values(y)).all(1)).any():
             raise ValueError("no row has a target to score")
-        return float(scores[scored].mean())
+        weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
+        return float(np.average(distribution.log_prob(y)[scored], weights=weights))
 
-    def predict(self, x: Any, n_samples: int = 1000, *, seed: int = 0) -> Any:
-        """The mean of p(y | x), (n, ...). If y was a data frame so is this, with the likeliest level of a category."""
-        check_is_fitted(self)
-        if not isinstance(self.y_coding_, Schema):
-            return self.y_coding_.decode(self._ensemble.mean(self._rows(x), n_samples, seed))
-        table = self.summary(x, (), n_samples, seed=seed)[self.y_coding_.names]
-        return table.iloc[:, 0] if self._series else table
+    def predict(self, x: Any, n_samples: int = DRAWS, *, seed: int = 0) -> Any:
+        """The mean of p(y | x), (n, ...). If y was a data frame so is this. A category has its likeliest level."""
+        return self.predict_distribution(x, n_samples=n_samples, seed=seed).mean()
 
     mean = predict
 
-    def quantiles(self, x: Any, q: ArrayLike, n_samples: int = 1000, *, seed: int = 0) -> np.ndarray:
+    @available_if(_classifies)
+    def predict_proba(self, x: Any) -> np.ndarray:
+        """The probability of each of `classes_`, (n, levels)."""
+        return self.predict_distribution(x).probabilities().to_numpy()
+
+    def quantiles(self, x: Any, q: ArrayLike, n_samples: int = DRAWS, *, seed: int = 0) -> np.ndarray:
         """Quantiles of each value of y given x, (len(q), n, ...). Those of a category are NaN."""
-        values = summaries.quantiles(self._draw, self._rows(x), q, n_samples, seed, self._ensemble.y_size)
-        return self._shaped(
-            frames.without_categories(self.y_coding_, values) if isinstance(self.y_coding_, Schema) else values
-        )
+        return self.predict_distribution(x, n_samples=n_samples, seed=seed).quantile(q)
 
     def sample(self, x: Any, n_samples: int = 1, *, seed: int | None = None) -> np.ndarray:
         """Draws from p(y | x), (n_samples, n, ...), as objects if y has a category. Without a seed, new ones."""
-        draws = self._draw(self._rows(x), n_samples, seed=seed)
-        return self._shaped(frames.with_levels(self.y_coding_, draws) if isinstance(self.y_coding_, Schema) else draws)
+        return self.predict_distribution(x).sample(n_samples, seed)
 
-    def summary(self, x: Any, q: ArrayLike = (0.05, 0.95), n_samples: int = 1000, *, seed: int = 0) -> pd.DataFrame:
-        """For named targets: NAME (the mean) and NAME_q05 and so on, or the likeliest level and NAME_probability."""
-        blocks = self.coded_draws(x, n_samples, seed)
-        if not isinstance(self.y_coding_, Schema):
-            raise ValueError("summary needs targets with names: fit with y as a data frame")
-        levels = summaries.check_levels(q).ravel()
-        table = pd.concat([frames.summarize(self.y_coding_, draws, levels) for draws in blocks], ignore_index=True)
-        return table.set_axis(x.index) if isinstance(x, pd.DataFrame | pd.Series) else table
-
-    def coded_draws(self, x: Any, n_samples: int, seed: int) -> Iterator[np.ndarray]:
-        """Draws for some rows at a time, with a category's level as its number."""
-        return summaries.draws(self._draw, self._rows(x), n_samples, seed, self._ensemble.y_size)
+    def summary(self, x: Any, q: ArrayLike = (0.05, 0.95), n_samples: int = DRAWS, *, seed: int = 0) -> pd.DataFrame:
+        """NAME (the mean) and NAME_q05 and so on, or the likeliest level and NAME_probability, and `unfamiliar`."""
+        table = self.predict_distribution(x, n_samples=n_samples, seed=seed).summary(q)
+        if count := table.iloc[:, -1].sum():
+            warnings.warn(
+                f"{count:,} of {len(table):,} rows are far from the training data. Their intervals are wider, "
+                f"and the column {table.columns[-1]!r} marks them",
+                stacklevel=2,
+            )
+        return table
 
     def save(self, path: files.PathLike) -> None:
         """Write a `.keras` file, atomically. `bcde_tf.load_model` reads it."""
         check_is_fitted(self)
-        self._ensemble.save(path)
+        self._packed().save(path)
 
-    def _rows(self, x: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.x_coding_.encode("x", x)
+    def _packed(self) -> "Ensemble":
+        from bcde_tf.models.ensemble import Ensemble
+        from bcde_tf.predictive import storing
 
-    def _draw(self, rows: np.ndarray, n_samples: int, *, seed: int | None) -> np.ndarray:
-        return self.y_coding_.decode(self._ensemble.sample(rows, n_samples, seed=seed))
-
-    def _shaped(self, values: np.ndarray) -> np.ndarray:
-        return values[..., 0] if self._series else values
+        models, arrays, notes = storing.pack(self._mixture)
+        return Ensemble.of(models, arrays, json.dumps(notes | self._notes))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds each member once."""
-        return {name: value for name, value in super().__getstate__().items() if name != "members_"}
+        """A pickle holds what a file does, and no compiled program."""
+        state = {name: value for name, value in super().__getstate__().items() if name not in ("members_", "_mixture")}
+        return state | {"_ensemble": self._packed()} if self.__sklearn_is_fitted__() else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__({name: value for name, value in state.items() if name != "_ensemble"})
         if "_ensemble" in state:
-            self._adopt(self._ensemble)
+            self._open(state["_ensemble"])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_mixture")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        # `score` is a log-likelihood, and so has no threshold that says "good".
+        if _classifies(self):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(poor_score=True)
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags(poor_score=True)
         return tags

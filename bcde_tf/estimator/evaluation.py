@@ -1,79 +1,77 @@
-"""How good an estimator's predictions of named targets are, and whether its uncertainty can be trusted."""
+"""How good the predictions of each target are, and whether their uncertainty can be trusted."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-from matplotlib.figure import Figure
 
-from bcde_tf import files, plots
-from bcde_tf.data.tables.columns import Category
+from bcde_tf import files
+from bcde_tf.data.tables.categories import Category
 from bcde_tf.data.tables.schema import Schema
-from bcde_tf.estimator.estimator import DensityEstimator
+
+if TYPE_CHECKING:
+    from bcde_tf.predictive.marginals import Marginals
 
 LEVEL = 0.9
-Curves = dict[str, tuple[np.ndarray, ...]]
-"""For each target, predicted probabilities and the shares of rows in which those events happened."""
 
 
-def evaluate(
-    estimator: DensityEstimator, x: pd.DataFrame, y: pd.DataFrame, samples: int, seed: int
-) -> tuple[dict[str, Any], Curves]:
+def measure(schema: Schema, found: "Marginals", truth: np.ndarray) -> np.ndarray:
+    """Four things of each value, (4, rows, targets), which are NaN for a blank.
+
+    For a number: the mean's squared error, whether the central interval holds it, and the cdf just below it and at it.
+    For a level: whether the likeliest is wrong, whether the fewest that reach 90% hold it, and twice its probability.
+    """
+    truth = truth.astype(np.float64)
+    low, high = found.quantile(np.array([0.5 - LEVEL / 2, 0.5 + LEVEL / 2]))
+    ranks = found.cdf(np.nextafter(truth, -np.inf)), found.cdf(truth)
+    result = np.array([np.square(found.moments[0] - truth), (low <= truth) & (truth <= high), *ranks])
+    for i in _categories(schema):
+        chances = found.choices[i]
+        own = (chances * (truth[:, i, None] == np.arange(chances.shape[1]))).sum(1, keepdims=True)
+        held = ((chances * (chances > own)).sum(1) < LEVEL) & np.isfinite(truth[:, i])
+        result[:, :, i] = chances.argmax(1) != truth[:, i], held, chances.max(1), chances.max(1)
+    return np.where(np.isnan(truth), np.nan, result)
+
+
+def totals(schema: Schema, measured: np.ndarray, weights: np.ndarray | None = None) -> dict[str, dict[str, Any]]:
     """The error is the root mean square, or for a category the share that is wrong. Blank targets do not count."""
-    schema = estimator.y_coding_
-    assert isinstance(schema, Schema)
-    truth = schema.observed(y)
-    if not (scored := ~np.isnan(truth).all(1)).any():
-        raise ValueError("no row has a target to score")
-    x, y, truth = x[scored], y[scored], truth[scored]
-    loss, generator = -float(estimator.log_prob(x, y, samples, seed=seed).mean()), np.random.default_rng(seed)
-    measured: list[list[np.ndarray]] = [[] for _ in schema.columns]
-    for draws in estimator.coded_draws(x, 1000, seed):
-        here, truth = np.split(truth, [draws.shape[1]])
-        for i, column in enumerate(schema.columns):
-            values, seen = draws[:, ~np.isnan(here[:, i]), i], here[~np.isnan(here[:, i]), i]
-            category = isinstance(column, Category)
-            measured[i].append(_levels(values, seen, column) if category else _numbers(values, seen, generator))
-    targets, curves = {}, {}
-    for column, blocks in zip(schema.columns, measured, strict=True):
-        error, inside, probability = np.concatenate(blocks, 1)
-        if not len(error):
-            continue
-        category = isinstance(column, Category)
-        mean_error = error.mean() if category else np.sqrt(np.mean(error**2))
-        targets[column.name] = {"rows": len(error), "error": float(mean_error), "coverage": float(inside.mean())}
-        if category:
-            bins = np.array_split(np.argsort(probability), min(10, 1 + len(error) // 30))
-            curves[column.name] = tuple(np.array([v[b].mean() for b in bins]) for v in (probability, 1 - error))
-        else:
-            levels = np.linspace(0, 1, 21)
-            curves[column.name] = levels, (probability[:, None] <= levels).mean(0)
-    return {"loss": loss, "pairs": len(x), "importance_samples": samples, "targets": targets}, curves
+    found, categories = {}, _categories(schema)
+    for i, name in enumerate(schema.names):
+        if (rows := ~np.isnan(measured[0, :, i])).any():
+            loss, coverage = np.average(measured[:2, rows, i], 1, None if weights is None else weights[rows]).tolist()
+            found[name] = {
+                "rows": int(rows.sum()),
+                "error": loss if i in categories else loss**0.5,
+                "coverage": coverage,
+            }
+    return found
 
 
-def _numbers(draws: np.ndarray, truth: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """The mean's error, whether the central interval holds the value, and its rank, with ties broken at random."""
-    low, high = np.quantile(draws, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], 0, method="inverted_cdf")
-    rank = (draws < truth).mean(0) + generator.random(len(truth)) * (draws == truth).mean(0)
-    return np.array([draws.mean(0) - truth, (low <= truth) & (truth <= high), rank])
+def _categories(schema: Schema) -> list[int]:
+    return [i for i, column in enumerate(schema.columns) if isinstance(column, Category)]
 
 
-def _levels(draws: np.ndarray, truth: np.ndarray, column: Any) -> np.ndarray:
-    """Whether the likeliest level is wrong, whether the fewest levels that reach 90% hold the true one, and the top."""
-    shares = np.array([(draws == code).mean(0) for code in range(len(column.levels))])
-    ahead = np.where(shares > (draws == truth).mean(0), shares, 0).sum(0)
-    return np.array([shares.argmax(0) != truth, ahead < LEVEL, shares.max(0)])
+def plot_calibration(schema: Schema, measured: np.ndarray, path: Path) -> None:
+    """Predicted probabilities against the shares of rows in which those events happened, for up to 12 targets."""
+    from matplotlib.figure import Figure
 
+    from bcde_tf import plots
 
-def plot_calibration(curves: Curves, path: Path) -> None:
-    figure = Figure((5.4, 5), layout="constrained")
-    axes = figure.subplots()
+    figure, levels = Figure((5.4, 5), layout="constrained"), np.linspace(0, 1, 21)
+    axes, lines = figure.subplots(), {}
     axes.plot([0, 1], [0, 1], ":", color="grey")
-    lines = [axes.plot(*curve, ".-")[0] for curve in curves.values()]
+    for i, name in enumerate(schema.names[:12]):
+        wrong, _, below, at = measured[:, ~np.isnan(measured[0, :, i]), i]
+        if len(wrong) and i in _categories(schema):
+            bins = np.array_split(np.argsort(at), min(10, 1 + len(at) // 30))
+            (lines[name],) = axes.plot(*([part[b].mean() for b in bins] for part in (at, 1 - wrong)), ".-")
+        elif len(wrong):
+            # A value with a probability of its own counts as spread evenly over the levels that it covers.
+            shares = np.clip((levels[:, None] - below) / np.maximum(at - below, 1e-9), 0, 1).mean(1)
+            (lines[name],) = axes.plot(levels, shares, ".-")
     axes.set(title="Calibration", ylabel="share of rows below that quantile, or with that level")
     axes.set_xlabel("level of a quantile, or probability of the likeliest level")
-    for text in axes.legend(lines[:12], list(curves)[:12]).get_texts():
+    for text in axes.legend(list(lines.values()), list(lines)).get_texts():
         text.set_parse_math(False)
     with files.replacing(path) as partial:
         plots.saved(figure, partial)

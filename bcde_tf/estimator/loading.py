@@ -16,5 +16,5 @@ def load_model(path: files.PathLike) -> Any:
 
     try:
         return DensityEstimator.around(model)
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, IndexError, TypeError, ValueError) as error:
         raise ValueError(f"{path} does not hold a whole estimator: {error!r}") from None

@@ -51,8 +51,8 @@ class LatentModel(Storable):
 
     Args:
         x_shape, y_shape: The shape of one example.
-        x_likelihood, y_likelihood: "bernoulli", "gaussian", "discretized_logistic" or a `Likelihood`; or a list of
-            those, one for each column.
+        x_likelihood, y_likelihood: "bernoulli", "gaussian", "discretized_logistic", "counts" or a `Likelihood`; or
+            a list of those, one for each column.
         hidden_size: The width of the MLPs.
         latent_size: The size of each stochastic layer.
         x_encoder, y_encoder, x_decoder, y_decoder: `tf_keras` layers in place of the MLPs. Each is a template:

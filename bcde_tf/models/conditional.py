@@ -16,15 +16,16 @@ from numpy.typing import ArrayLike
 from bcde_tf import checks
 from bcde_tf.data.arrays.container import SemiSupervisedData
 from bcde_tf.data.images.tasks import ImageTask
-from bcde_tf.models import convolutional, summaries
+from bcde_tf.models import convolutional
 from bcde_tf.models.base import LatentModel, sampling_seed
 from bcde_tf.models.compiled import Compiled
 from bcde_tf.models.distributions import Noise, antithetic_noise, centre, draw, no_noise, sample, stateless_noise, tfd
-from bcde_tf.models.groups import Groups, LikelihoodsLike, as_likelihoods
+from bcde_tf.models.groups import Groups, LikelihoodsLike, as_likelihoods, choose_likelihood
 from bcde_tf.models.importance import Estimator, ImportanceSampler
 from bcde_tf.models.ladder import Estimate
-from bcde_tf.models.likelihoods import choose_likelihood
 from bcde_tf.models.space import Observed, as_tensor_type
+
+DRAWN_AT_ONCE = 2**23
 
 
 class ConditionalModel(LatentModel, abc.ABC):
@@ -122,9 +123,12 @@ class ConditionalModel(LatentModel, abc.ABC):
 
     def quantiles(self, x: ArrayLike, q: ArrayLike, n_samples: int = 1000, *, seed: int = 0) -> np.ndarray:
         """Quantiles of each value of y given x, (len(q), n, ...), from `n_samples` draws."""
-        return summaries.quantiles(self.draw, self._x.check("x", x), q, n_samples, seed, self._y.size)
+        rows, levels, count = self._x.check("x", x), checks.levels(q), checks.integer("n_samples", n_samples)
+        step, seed = max(1, DRAWN_AT_ONCE // (count * self._y.size)), checks.random_seed(seed)
+        blocks = (self._drawn(rows[i : i + step], count, (seed + i) % 2**32) for i in range(0, max(1, len(rows)), step))
+        return np.concatenate([np.quantile(block, levels, 0, method="inverted_cdf") for block in blocks], levels.ndim)
 
-    def draw(self, rows: np.ndarray, count: int, *, seed: int) -> np.ndarray:
+    def _drawn(self, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
         """`sample` for checked rows, and compiled: that takes seconds at first, and then a fraction of the time."""
         if (program := self._drawing) is None:
             parts = self.parts

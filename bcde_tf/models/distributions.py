@@ -77,32 +77,32 @@ class SideBySide(tfd.Distribution):
     """Scalar distributions of some columns each, as one with batch shape (..., all columns)."""
 
     def __init__(self, parts: Sequence[tfd.Distribution], columns: Sequence[np.ndarray]) -> None:
-        self._parts, self._columns = tuple(parts), tuple(columns)
+        self.parts, self.columns = tuple(parts), tuple(columns)
         super().__init__(tf.float32, tfd.NOT_REPARAMETERIZED, False, True, parameters={}, name="SideBySide")
 
-    def _join(self, values: Sequence[tf.Tensor]) -> tf.Tensor:
+    def join(self, values: Sequence[tf.Tensor]) -> tf.Tensor:
         joined = tf.concat([tf.cast(value, tf.float32) for value in values], -1)
-        return tf.gather(joined, np.argsort(np.concatenate(self._columns)), axis=-1)
+        return tf.gather(joined, np.argsort(np.concatenate(self.columns)), axis=-1)
 
     def _batch_shape(self) -> tf.TensorShape:
-        return self._parts[0].batch_shape[:-1].concatenate(sum(map(len, self._columns)))
+        return self.parts[0].batch_shape[:-1].concatenate(sum(map(len, self.columns)))
 
     def _event_shape(self) -> tf.TensorShape:
         return tf.TensorShape([])
 
     def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
-        pairs = zip(self._parts, self._columns, strict=True)
-        return self._join([part.log_prob(tf.gather(value, columns, axis=-1)) for part, columns in pairs])
+        pairs = zip(self.parts, self.columns, strict=True)
+        return self.join([part.log_prob(tf.gather(value, columns, axis=-1)) for part, columns in pairs])
 
     def _sample_n(self, n: int, seed: tf.Tensor | None = None) -> tf.Tensor:
-        seeds = tfp.random.split_seed(seed, len(self._parts))
-        return self._join([part.sample(n, seed=own) for part, own in zip(self._parts, seeds, strict=True)])
+        seeds = tfp.random.split_seed(seed, len(self.parts))
+        return self.join([part.sample(n, seed=own) for part, own in zip(self.parts, seeds, strict=True)])
 
     def _mean(self) -> tf.Tensor:
-        return self._join([part.mean() for part in self._parts])
+        return self.join([part.mean() for part in self.parts])
 
     def _mode(self) -> tf.Tensor:
-        return self._join([part.mode() for part in self._parts])
+        return self.join([part.mode() for part in self.parts])
 
 
 class BoundedBernoulli(tfd.Bernoulli):

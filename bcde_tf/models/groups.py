@@ -1,15 +1,48 @@
-"""The columns of x or y, grouped by their likelihood."""
+"""Likelihoods by name, and the columns of x or y grouped by theirs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bcde_tf.models.likelihoods import Likelihood, as_likelihood
+from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Gaussian, Likelihood
+from bcde_tf.models.mixtures import WholeNumbers
 
 Likelihoods = Likelihood | tuple[Likelihood, ...]
 """One likelihood for all columns, or one for each value of a flattened example."""
 LikelihoodsLike = str | Likelihood | Sequence[str | Likelihood]
+_BY_NAME = {
+    "bernoulli": Bernoulli(),
+    "discretized_logistic": DiscretizedLogistic(),
+    "counts": WholeNumbers(1, counts=True),
+    "gaussian": Gaussian(),
+}
+
+
+def as_likelihood(name: str, likelihood: str | Likelihood) -> Likelihood:
+    if isinstance(likelihood, Likelihood):
+        return likelihood
+    if not isinstance(likelihood, str) or likelihood not in _BY_NAME:
+        raise ValueError(f"{name} must be one of {', '.join(_BY_NAME)} or a Likelihood, not {likelihood!r}")
+    return _BY_NAME[likelihood]
+
+
+def choose_likelihood(arrays: Mapping[str, np.ndarray]) -> str:
+    """Name the likelihood that suits every value. Only bytes are pixels: other small whole numbers have no ceiling."""
+
+    def holds(choice: str) -> bool:
+        try:
+            for name, array in arrays.items():
+                _BY_NAME[choice].check(name, array)
+        except ValueError:
+            return False
+        return True
+
+    if holds("bernoulli"):
+        return "bernoulli"
+    if all(array.dtype == np.uint8 for array in arrays.values()):
+        return "discretized_logistic"
+    return "counts" if holds("discretized_logistic") else "gaussian"
 
 
 def as_likelihoods(name: str, given: Any) -> Likelihoods:

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -150,27 +150,3 @@ class DiscretizedLogistic(Likelihood):
         mean, deviation = moments(arrays)
         logistic_scale = np.maximum(deviation, 0.5) * math.sqrt(3) / math.pi
         return [(mean - shift) / scale, np.log(logistic_scale / (scale / 4))]
-
-
-# From the narrowest support to the widest.
-_BY_NAME = {"bernoulli": Bernoulli(), "discretized_logistic": DiscretizedLogistic(), "gaussian": Gaussian()}
-
-
-def as_likelihood(name: str, likelihood: str | Likelihood) -> Likelihood:
-    if isinstance(likelihood, Likelihood):
-        return likelihood
-    if not isinstance(likelihood, str) or likelihood not in _BY_NAME:
-        raise ValueError(f"{name} must be one of {', '.join(_BY_NAME)} or a Likelihood, not {likelihood!r}")
-    return _BY_NAME[likelihood]
-
-
-def choose_likelihood(arrays: Mapping[str, np.ndarray]) -> str:
-    """Name the likelihood with the narrowest support that holds every value."""
-    for choice in ("bernoulli", "discretized_logistic"):
-        try:
-            for name, array in arrays.items():
-                _BY_NAME[choice].check(name, array)
-        except ValueError:
-            continue
-        return choice
-    return "gaussian"

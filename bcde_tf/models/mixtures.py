@@ -86,26 +86,26 @@ class RoundedLogistic(tfd.Distribution):
     """round(L) for a logistic L or, with `root`, floor(L²) where L is positive and 0 elsewhere."""
 
     def __init__(self, loc: tf.Tensor, scale: tf.Tensor, root: bool) -> None:
-        self._loc, self._scale, self._root = loc, scale, root
+        self.loc, self.scale, self._root = loc, scale, root
         super().__init__(tf.float32, tfd.NOT_REPARAMETERIZED, False, True, parameters={}, name="RoundedLogistic")
 
     def _batch_shape(self) -> tf.TensorShape:
-        return self._loc.shape
+        return self.loc.shape
 
     def _event_shape(self) -> tf.TensorShape:
         return tf.TensorShape([])
 
     def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
         low, high = (tf.sqrt(value), tf.sqrt(value + 1)) if self._root else (value - 0.5, value + 0.5)
-        width = (1 / (low + high) if self._root else 1) / self._scale
-        below, inside, _ = logistic_cell((low - self._loc) / self._scale, (high - self._loc) / self._scale, width)
+        width = (1 / (low + high) if self._root else 1) / self.scale
+        below, inside, _ = logistic_cell((low - self.loc) / self.scale, (high - self.loc) / self.scale, width)
         return tf.where(value <= 0, below, inside) if self._root else inside
 
     def _sample_n(self, n: int, seed: tf.Tensor | None = None) -> tf.Tensor:
-        return self._round(tfd.Logistic(self._loc, self._scale).sample(n, seed=seed))
+        return self._round(tfd.Logistic(self.loc, self.scale).sample(n, seed=seed))
 
     def _mode(self) -> tf.Tensor:
-        return self._round(self._loc)
+        return self._round(self.loc)
 
     def _round(self, value: tf.Tensor) -> tf.Tensor:
         return tf.floor(tf.square(tf.nn.relu(value))) if self._root else tf.round(value)
@@ -115,31 +115,31 @@ class ScalarMixture(tfd.Distribution):
     """A mixture for each value. TFP's puts the components on a short last axis, which XLA does not vectorise."""
 
     def __init__(self, parts: Sequence[tfd.Distribution], logits: Sequence[tf.Tensor]) -> None:
-        self._parts, total = tuple(parts), _log_sum_exp(logits)
-        self._log_weights = tuple(logit - total for logit in logits)
+        self.parts, total = tuple(parts), _log_sum_exp(logits)
+        self.log_weights = tuple(logit - total for logit in logits)
         super().__init__(tf.float32, tfd.NOT_REPARAMETERIZED, False, True, parameters={}, name="ScalarMixture")
 
     def _batch_shape(self) -> tf.TensorShape:
-        return self._log_weights[0].shape
+        return self.log_weights[0].shape
 
     def _event_shape(self) -> tf.TensorShape:
         return tf.TensorShape([])
 
     def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
-        return _log_sum_exp([w + part.log_prob(value) for w, part in zip(self._log_weights, self._parts, strict=True)])
+        return _log_sum_exp([w + part.log_prob(value) for w, part in zip(self.log_weights, self.parts, strict=True)])
 
     def _sample_n(self, n: int, seed: tf.Tensor | None = None) -> tf.Tensor:
-        first, *seeds = tfp.random.split_seed(seed, 1 + len(self._parts))
-        scores = tfd.Gumbel(tf.stack(self._log_weights), 1.0).sample(n, seed=first)
-        draws = [part.sample(n, seed=own) for part, own in zip(self._parts, seeds, strict=True)]
+        first, *seeds = tfp.random.split_seed(seed, 1 + len(self.parts))
+        scores = tfd.Gumbel(tf.stack(self.log_weights), 1.0).sample(n, seed=first)
+        draws = [part.sample(n, seed=own) for part, own in zip(self.parts, seeds, strict=True)]
         return _best(draws, tf.unstack(scores, axis=1))
 
     def _mean(self) -> tf.Tensor:
-        return tf.add_n([tf.exp(w) * part.mean() for w, part in zip(self._log_weights, self._parts, strict=True)])
+        return tf.add_n([tf.exp(w) * part.mean() for w, part in zip(self.log_weights, self.parts, strict=True)])
 
     def _mode(self) -> tf.Tensor:
         """That of the heaviest component."""
-        return _best([part.mode() for part in self._parts], self._log_weights)
+        return _best([part.mode() for part in self.parts], self.log_weights)
 
 
 def _log_sum_exp(terms: Sequence[tf.Tensor]) -> tf.Tensor:

@@ -89,7 +89,9 @@ class NetworkFactory:
                 body = Towers(shapes, encoders, trunk=body if len(sources) > 1 else None)
             head = ObservationHead(spaces[target]) if target in spaces else GaussianHead(self.latent_size)
             network = Network(body, head, name)
-            network(tf.zeros([1, sum(map(math.prod, shapes))]))
+            # This makes every weight. A distribution would take longer to make than all of them.
+            head(body(tf.zeros([1, sum(map(math.prod, shapes))]), training=False), training=False)
+            network.built = True
         if not isinstance(body, MLP):
             randomness.follow_the_step(body)
         return network

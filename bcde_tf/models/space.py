@@ -72,6 +72,11 @@ class Space(tf_keras.layers.Layer):
         return self._groups.mask(is_screened)
 
     @property
+    def foreign(self) -> np.ndarray:
+        """For each column, whether its likelihood is of a user's own class."""
+        return self._groups.mask(lambda likelihood: not type(likelihood).__module__.startswith("bcde_tf."))
+
+    @property
     def mixed(self) -> np.ndarray:
         """For each column, whether whitening mixes it with others. A blank there cannot be left out."""
         matrix = self.whitening.numpy() if self.whiten else np.eye(1)

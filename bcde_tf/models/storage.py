@@ -6,13 +6,13 @@ import tf_keras
 
 from bcde_tf import archives, files
 from bcde_tf.models import bcde, bjde, configs, cvae, ensemble  # noqa: F401 (importing the models registers them)
-from bcde_tf.models.base import FORMAT_VERSION, Storable
+from bcde_tf.models.base import Storable
 
 
 def read_model(path: files.PathLike) -> Any:
     path = files.as_path(path)
     name, options = archives.read_model_config(path)
-    archives.check_version(path, options.get("format_version"), FORMAT_VERSION)
+    archives.check_version(path, options.get("format_version"), ensemble.FORMAT_VERSION)
     model_class = tf_keras.saving.get_registered_object(name)
     if not (isinstance(model_class, type) and issubclass(model_class, Storable)):
         raise ValueError(f"{path} holds a {name}, which is not a model of this release of bcde-tf")

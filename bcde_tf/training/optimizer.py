@@ -1,13 +1,17 @@
 """The update: the authors' two gradient clips, and then Adam or the user's optimizer."""
 
 import copy
+import itertools
 from collections.abc import Mapping
+from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 
 MAX_NORM = 4.0
 MAX_ENTRY = 0.9
+MAX_FLAT_WEIGHTS = 200_000
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 
 
@@ -49,6 +53,66 @@ class Adam:
                 variable.assign(variable * kept, read_value=False)
             tf.raw_ops.ResourceApplyAdam(var=variable.handle, m=m.handle, v=v.handle, grad=gradient, **numbers)
         return norm
+
+
+class FlatAdam:
+    """The same update for a small model, on all gradients end to end.
+
+    A small step's time, and that of compiling it, go with its number of kernels. This needs one for each variable, and
+    `Adam` five. For a large model the copying would cost more than that saves.
+    """
+
+    def __init__(self, variables: Mapping[str, tf.Variable], weight_decay: float) -> None:
+        self.variables, self._decays = variables, weight_decay > 0
+        ends = list(itertools.accumulate((v.shape.num_elements() for v in variables.values()), initial=0))
+        self._parts = dict(zip(variables, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
+        self.own_variables = {k: tf.Variable(tf.zeros(ends[-1])) for k in "mv"}
+        self.state = {
+            f"{k}/{name}": _Part(self.own_variables[k], part, variables[name].shape)
+            for k in "mv"
+            for name, part in self._parts.items()
+        }
+        self.own_variables["weight_decay"] = tf.Variable(float(weight_decay))
+        self.structure = "FlatAdam", self._decays
+
+    def apply(self, gradients: Mapping[str, tf.Tensor], step: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+        each = [gradients[name] if name in gradients else tf.zeros(v.shape) for name, v in self.variables.items()]
+        clipped, norm = clip({"all": tf.concat([tf.reshape(gradient, [-1]) for gradient in each], 0)})
+        gradient, m, v, t = (
+            clipped["all"],
+            self.own_variables["m"],
+            self.own_variables["v"],
+            tf.cast(step + 1, tf.float32),
+        )
+        first = m.assign_add((gradient - m) * (1 - BETA_1))
+        second = v.assign_add((tf.square(gradient) - v) * (1 - BETA_2))
+        moves = rate * tf.sqrt(1 - BETA_2**t) / (1 - BETA_1**t) * first / (tf.sqrt(second) + EPSILON)
+        kept = 1 - rate * self.own_variables["weight_decay"]
+        sizes = [part.stop - part.start for part in self._parts.values()]
+        for (name, variable), move in zip(self.variables.items(), tf.split(moves, sizes), strict=True):
+            if name in gradients:
+                before = variable * kept if self._decays and name.endswith("kernel") else variable
+                variable.assign(before - tf.reshape(move, variable.shape), read_value=False)
+        return norm
+
+
+class _Part(NamedTuple):
+    """One variable's moments, with what a checkpoint asks of a variable."""
+
+    whole: tf.Variable
+    part: slice
+    shape: tf.TensorShape
+
+    def numpy(self) -> np.ndarray:
+        return np.asarray(self.whole.value())[self.part].reshape(self.shape).copy()
+
+    def assign(self, values: np.ndarray) -> None:
+        self.whole[self.part].assign(values.ravel())
+
+
+def adam(variables: Mapping[str, tf.Variable], weight_decay: float) -> Adam | FlatAdam:
+    small = sum(variable.shape.num_elements() for variable in variables.values()) <= MAX_FLAT_WEIGHTS
+    return (FlatAdam if small else Adam)(variables, weight_decay)
 
 
 class KerasOptimizer:

@@ -13,7 +13,7 @@ from bcde_tf.models.compiled import Compiled
 from bcde_tf.models.distributions import Noise, stateless_noise
 from bcde_tf.training.batches import Pool, draw_batches
 from bcde_tf.training.objective import Objective
-from bcde_tf.training.optimizer import Adam, KerasOptimizer
+from bcde_tf.training.optimizer import KerasOptimizer, adam
 from bcde_tf.training.settings import Settings
 
 MAX_STEPS_A_CALL = 50
@@ -33,7 +33,7 @@ class Phase:
         self.name, self.objective, self.pools, self.settings = name, objective, pools, settings
         self.epochs, self.steps_per_epoch, self.steps = epochs, steps, epochs * steps
         self.optimizer = (
-            Adam(objective.variables, settings.weight_decay)
+            adam(objective.variables, settings.weight_decay)
             if settings.optimizer is None
             else KerasOptimizer(objective.variables, settings.optimizer)
         )

@@ -60,9 +60,9 @@ def main() -> int:
     with concurrent.futures.ThreadPoolExecutor(checks.integer("JOBS", arguments.jobs)) as pool:
         failed = sum(pool.map(lambda c: subprocess.call(c, cwd=CHECKOUT, env=environment) != 0, commands))
     found = scores.read(path)
-    files.write_text(path.with_suffix(".md"), page.as_markdown(found))
+    files.write_text(path.with_suffix(".md"), tables := f"{page.of_tables(found)}\n{page.of_wide_sets(found)}")
     page.plot(found, path.with_suffix(".png"))
-    print(f"\n{page.as_markdown(found)}\nWrote {path.with_suffix('.md')} and {path.with_suffix('.png')}")
+    print(f"\n{tables}\nWrote {path.with_suffix('.md')} and {path.with_suffix('.png')}")
     return int(failed > 0)
 
 

@@ -1,24 +1,74 @@
 """The comparison's tables and plot, from its scores alone."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from reproduce.comparison.scores import Score
-from reproduce.comparison.sets import WIDE as SETS
-from reproduce.reporting.tables import markdown_grid
+from reproduce.comparison.sets import SHIFTED, TABLE_PAIRS, TABLES, WIDE
+from reproduce.markdown import markdown_grid
 
 MAIN, FEW_SPECTRA = 300, 80
 LABELS = {"ridge": "Ridge", "ngboost": "NGBoost", "flow": "Flow", "mixture": "Mixture", "estimator": "Ours"}
+TABLE_LABELS = {"ridge": "Ridge", "process": "Process", "forest": "Forest", "ngboost": "NGBoost"}
+TABLE_LABELS |= {"treeffuser": "Treeffuser", "estimator": "Ours"}
+CHEAP = ("ridge", "process", "forest")
 
 
-def as_markdown(scores: Sequence[Score]) -> str:
+def of_tables(scores: Sequence[Score]) -> str:
+    def grid(show: Callable[[list[Score]], str]) -> str:
+        return markdown_grid(_grid(scores, TABLE_PAIRS, show, TABLES | SHIFTED, TABLE_LABELS))
+
+    spectra = {"estimator": "Ours", "pls": "Partial least squares"}
+    errors = _grid(
+        scores, FEW_SPECTRA, lambda found: _estimate([s.error or 0 for s in found], 3), {"meats": "Error"}, spectra
+    )
+    parts = {
+        "CRPS, as a multiple of the best cheap peer's": ratios(scores, TABLES | SHIFTED),
+        "Coverage of 90% intervals": grid(_coverage),
+        "Processor seconds of a fit": grid(_seconds),
+        f"The meat spectra with {FEW_SPECTRA} pairs": markdown_grid(errors),
+    }
+    return "\n".join(f"### {title}\n\n{table}" for title, table in parts.items())
+
+
+def _relative(scores: Sequence[Score], method: str, name: str) -> list[float]:
+    """Split by split, over the cheap peer whose mean over those splits is the best."""
+    by_split = {m: {s.seed: s.crps or 0 for s in _of(scores, m, name, TABLE_PAIRS)} for m in (*CHEAP, method)}
+    if not (seeds := sorted(set.intersection(*map(set, by_split.values())))):
+        return []
+    best = min((by_split[peer] for peer in CHEAP), key=lambda peer: sum(peer[seed] for seed in seeds))
+    return [by_split[method][seed] / best[seed] for seed in seeds]
+
+
+def ratios(scores: Sequence[Score], names: Mapping[str, str]) -> str:
+    """A line for each of `names`, and the geometric mean over all twelve tables."""
+    lines, means = [["", *TABLE_LABELS.values()]], ["**Geometric mean of the twelve tables**"]
+    for method in TABLE_LABELS:
+        each = [_relative(scores, method, name) for name in TABLES]
+        means.append(f"{statistics.geometric_mean(map(statistics.mean, each)):.2f}" if all(each) else "not run")
+    for name, title in names.items():
+        cells = (_relative(scores, method, name) for method in TABLE_LABELS)
+        lines.append([title, *(_estimate(found) if found else "not run" for found in cells)])
+    lines.insert(1 + len(names.keys() & TABLES), means)
+    return markdown_grid(lines)
+
+
+def _coverage(found: list[Score]) -> str:
+    return f"{np.mean([score.coverage for score in found]):.1%}"
+
+
+def _seconds(found: list[Score]) -> str:
+    return f"{statistics.median(score.seconds for score in found):.1f}"
+
+
+def of_wide_sets(scores: Sequence[Score]) -> str:
+    scores = [score for score in scores if score.set in WIDE]
     sizes = sorted({score.pairs for score in scores}, key=lambda pairs: (pairs != MAIN, pairs))
     parts = [f"### Test loss with {pairs:,} pairs\n\n{losses(scores, pairs)}" for pairs in sizes]
-    coverage = _grid(scores, MAIN, lambda found: f"{np.mean([score.coverage for score in found]):.1%}")
-    seconds = _grid(scores, MAIN, lambda found: f"{statistics.median(score.seconds for score in found):.1f}")
+    coverage, seconds = _grid(scores, MAIN, _coverage), _grid(scores, MAIN, _seconds)
     devices = ", ".join(sorted({score.provenance["device"] for score in scores})).replace("|", " ")
     parts.append(f"### Coverage of 90% intervals with {MAIN} pairs\n\n{markdown_grid(coverage)}")
     parts.append(f"### Processor seconds of a fit with {MAIN} pairs\n\n{markdown_grid(seconds)}\nOn {devices}.\n")
@@ -27,10 +77,10 @@ def as_markdown(scores: Sequence[Score]) -> str:
 
 def losses(scores: Sequence[Score], pairs: int) -> str:
     """The last column pairs the splits: it is how far ours is below the best other method, or above it if negative."""
-    lines = _grid(scores, pairs, lambda found: _estimate([score.test_loss for score in found]))
+    lines = _grid(scores, pairs, lambda found: _estimate([score.test_loss or 0 for score in found]))
     lines[0].append("Our lead")
-    for line, name in zip(lines[1:], SETS, strict=True):
-        by_split = {m: {s.seed: s.test_loss for s in _of(scores, m, name, pairs)} for m in LABELS}
+    for line, name in zip(lines[1:], WIDE, strict=True):
+        by_split = {m: {s.seed: s.test_loss or 0 for s in _of(scores, m, name, pairs)} for m in LABELS}
         ours = by_split.pop("estimator")
         leads = [[other[seed] - ours[seed] for seed in ours.keys() & other.keys()] for other in by_split.values()]
         line.append(_estimate(min(filter(None, leads), key=statistics.mean)) if any(leads) else "not run")
@@ -40,10 +90,10 @@ def losses(scores: Sequence[Score], pairs: int) -> str:
 def plot(scores: Sequence[Score], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure, sizes = Figure((13, 3.2), layout="constrained"), sorted({score.pairs for score in scores})
-    for axes, (name, title) in zip(figure.subplots(1, len(SETS)), SETS.items(), strict=True):
+    figure, sizes = Figure((10, 3.2), layout="constrained"), sorted({s.pairs for s in scores if s.set in WIDE})
+    for axes, (name, title) in zip(figure.subplots(1, len(WIDE)), WIDE.items(), strict=True):
         for i, (method, label) in enumerate(LABELS.items()):
-            found = {pairs: [score.test_loss for score in _of(scores, method, name, pairs)] for pairs in sizes}
+            found = {pairs: [score.test_loss or 0 for score in _of(scores, method, name, pairs)] for pairs in sizes}
             points = [(pairs, np.mean(values), _error(values)) for pairs, values in found.items() if values]
             style = {"color": "black", "linewidth": 2} if method == "estimator" else {"color": f"C{i}"}
             axes.errorbar(*np.array(points).reshape(-1, 3).T, marker="os^Do"[i], markersize=4, label=label, **style)
@@ -58,17 +108,23 @@ def _of(scores: Sequence[Score], method: str, name: str, pairs: int) -> list[Sco
     return [score for score in scores if (score.method, score.set, score.pairs) == (method, name, pairs)]
 
 
-def _grid(scores: Sequence[Score], pairs: int, show: Callable[[list[Score]], str]) -> list[list[str]]:
-    methods = [method for method in LABELS if any((s.method, s.pairs) == (method, pairs) for s in scores)]
-    cells = {title: [_of(scores, method, name, pairs) for method in methods] for name, title in SETS.items()}
+def _grid(
+    scores: Sequence[Score],
+    pairs: int,
+    show: Callable[[list[Score]], str],
+    names: Mapping[str, str] = WIDE,
+    labels: Mapping[str, str] = LABELS,
+) -> list[list[str]]:
+    methods = [method for method in labels if any(_of(scores, method, name, pairs) for name in names)]
+    cells = {title: [_of(scores, method, name, pairs) for method in methods] for name, title in names.items()}
     lines = [[title, *(show(found) if found else "not run" for found in row)] for title, row in cells.items()]
-    return [["", *map(LABELS.__getitem__, methods)], *lines]
+    return [["", *(labels[method] for method in methods)], *lines]
 
 
 def _error(values: Sequence[float]) -> float:
     return statistics.stdev(values) / len(values) ** 0.5 if len(values) > 1 else 0.0
 
 
-def _estimate(values: Sequence[float]) -> str:
-    spread = f" ± {_error(values):.2f}" if len(values) > 1 else ""
-    return f"{np.mean(values):.2f}{spread}" + ("" if len(values) == 3 else f" (n={len(values)})")
+def _estimate(values: Sequence[float], digits: int = 2) -> str:
+    spread = f" ± {_error(values):.{digits}f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.{digits}f}{spread}" + ("" if len(values) == 3 else f" (n={len(values)})")

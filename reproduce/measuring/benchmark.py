@@ -8,7 +8,6 @@ import argparse
 import concurrent.futures
 import json
 import multiprocessing
-import resource
 import statistics
 import sys
 import time
@@ -19,14 +18,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import bcde_tf
 from bcde_tf import files
 from bcde_tf.methods import make_trainer
 from bcde_tf.runtime import start_tensorflow
-from reproduce.comparison import sets
+from reproduce.markdown import markdown_grid
+from reproduce.measuring.timed import peak_gb
 from reproduce.paper import recipes
 from reproduce.paper.cells import Cell
-from reproduce.reporting.tables import markdown_grid
 from reproduce.running import cost, flops, machine
 from reproduce.running.train import load_data
 
@@ -153,19 +151,7 @@ def _whole_run(trainer: "Trainer") -> dict[str, float]:
     trainer.model.log_prob = timed(trainer.model.log_prob)  # type: ignore[method-assign]
     whole = machine.seconds(trainer.fit)
     phase.compiled = untimed
-    return {"outside_share": 1 - sum(inside) / whole, "peak_gb": _peak_gb()}
-
-
-def measure_estimator() -> dict[str, float]:
-    """A default fit, with its compilation, to the widest of the comparison's sets."""
-    start_tensorflow()
-    data, _ = sets.split("mfeat", 300, 0)
-    seconds = machine.seconds(lambda: bcde_tf.DensityEstimator(verbose=False).fit(*data))
-    return {"seconds": round(seconds, 1), "peak_gb": round(_peak_gb(), 2)}
-
-
-def _peak_gb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return {"outside_share": 1 - sum(inside) / whole, "peak_gb": peak_gb()}
 
 
 def _provenance() -> dict[str, Any]:
@@ -200,15 +186,13 @@ def as_markdown(result: dict[str, Any]) -> str:
             floor, own, side = 1 / case["over_floor"], 1 / case["over_products"], case["side_share"]
             yield [CASES[name], *(f"{share:.0%}" for share in (floor, own - floor, side))]
 
-    hybrid, evaluation, estimator = cases["hybrid"], cases["evaluation"], result["estimator"]
+    hybrid, evaluation = cases["hybrid"], cases["evaluation"]
     others = [
         ["", "Measured"],
         ["The first step of a second hybrid model of one architecture", f"{hybrid['second_compile_seconds']:.1f} s"],
         ["`log_prob` of one row, ÷ that of 200 rows", f"{evaluation['row_ms'] / evaluation['block_ms']:.2f}"],
         ["A hybrid `fit()` of one epoch: time outside steps and validation", f"{hybrid['outside_share']:.1%}"],
         ["Its peak memory", f"{hybrid['peak_gb']:.2f} GB"],
-        ["`DensityEstimator.fit` on 300 pairs, 76 → 64, with compilation", f"{estimator['seconds']:.0f} s"],
-        ["Its peak memory", f"{estimator['peak_gb']:.2f} GB"],
     ]
     return (
         f"{markdown_grid(rows())}\n{markdown_grid(profile())}\n{markdown_grid(others)}\n"
@@ -231,7 +215,6 @@ def main() -> None:
             "provenance": pool.submit(_provenance).result(),
             "cases": cases,
         }
-        result["estimator"] = pool.submit(measure_estimator).result()
     files.write_text(path, json.dumps(result, indent=1) + "\n")
     print(f"{as_markdown(result)}\nWrote {path}")
 

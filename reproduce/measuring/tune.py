@@ -12,9 +12,9 @@ import numpy as np
 
 from bcde_tf.methods import METHODS, make_trainer
 from bcde_tf.runtime import start_tensorflow
+from reproduce.markdown import markdown_grid
 from reproduce.paper import recipes
 from reproduce.paper.cells import LABELS, Cell
-from reproduce.reporting.tables import markdown_grid
 from reproduce.running import machine
 from reproduce.running.train import load_data
 

@@ -3,8 +3,9 @@
 import statistics
 from collections.abc import Iterable, Iterator
 
+from reproduce.markdown import markdown_grid
 from reproduce.paper.cells import DELTA, LABELS, TABLES
-from reproduce.reporting.tables import Score, markdown_grid, scores
+from reproduce.reporting.tables import Score, scores
 from reproduce.running.records import Shelf
 
 QUADRANT_TABLES = ("table2", "table3", "table4")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from reproduce.markdown import markdown_grid
 from reproduce.paper.cells import BCDE_METHODS, FIGURES, LABELS, TABLES, Table
 from reproduce.paper.recipes import RECIPES
 from reproduce.reporting import claims, tables
@@ -19,7 +20,7 @@ def headline(shelves: list[Shelf]) -> str:
     for row, label in table.rows.items():
         if published := table.published.get((row, "5000")):
             lines.append([label, published.replace("±", " ± "), *(str(f[row, "5000"] or "not run") for f in found)])
-    return tables.markdown_grid(lines)
+    return markdown_grid(lines)
 
 
 def sections(shelves: list[Shelf]) -> Iterator[str]:
@@ -42,7 +43,7 @@ def _combined(table: Table, shelves: list[Shelf]) -> str:
         shown = [[source, *cells] for source, cells in sources.items() if set(cells) - {"", "-"}]
         lines += [["" if i else label, *line] for i, line in enumerate(shown)]
     note = "" if table.metric == "test_loss" else "These are validation losses.\n\n"
-    return note + tables.markdown_grid(lines)
+    return note + markdown_grid(lines)
 
 
 def plot(shelves: list[Shelf], path: Path) -> None:
@@ -109,4 +110,4 @@ def missing(shelves: list[Shelf]) -> str:
             if absent := [cell for cell in table.cells.values() if not shelf.replicates(cell)]:
                 hours = f"{sum(cost.core_seconds(RECIPES[shelf.recipe](cell)) for cell in absent) / 3600:,.1f}"
                 lines.append([f"`make {name} RECIPE={shelf.recipe}`", f"{len(absent)} of {len(table.cells)}", hours])
-    return tables.markdown_grid(lines)
+    return markdown_grid(lines)

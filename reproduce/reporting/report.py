@@ -10,7 +10,7 @@ from bcde_tf import files
 from bcde_tf.cli.errors import run_command
 from reproduce.comparison import page as comparison
 from reproduce.comparison import scores
-from reproduce.measuring import benchmark, tune
+from reproduce.measuring import benchmark, estimator, tune
 from reproduce.paper.cells import FIGURES, TABLES
 from reproduce.reporting import claims, page, tables
 from reproduce.running.machine import CHECKOUT
@@ -53,8 +53,9 @@ def report(checkout: Path) -> None:
                 tables.write(name, shelf)
     page.plot(shelves, results / "overview.png")
     compared = scores.read(results / scores.FILE)
-    _fill(checkout / "README.md", headline=page.headline(shelves), compare=comparison.losses(compared, comparison.MAIN))
-    _fill(results / "compare.md", compare=comparison.as_markdown(compared))
+    wide, narrow = comparison.losses(compared, comparison.MAIN), comparison.ratios(compared, {})
+    _fill(checkout / "README.md", headline=page.headline(shelves), tables=narrow, wide=wide)
+    _fill(results / "compare.md", tables=comparison.of_tables(compared), wide=comparison.of_wide_sets(compared))
     _fill(
         results / "README.md",
         tables="\n".join(page.sections(shelves)),
@@ -66,6 +67,7 @@ def report(checkout: Path) -> None:
     _fill(
         checkout / "docs/performance.md",
         benchmark=benchmark.as_markdown(json.loads((results / "benchmark.json").read_bytes())),
+        estimator=estimator.as_markdown(json.loads((results / estimator.FILE).read_bytes())),
         tuning=tune.as_markdown(results / "tuning.jsonl"),
     )
 

@@ -5,10 +5,11 @@ import dataclasses
 import io
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 from bcde_tf import files
+from reproduce.markdown import markdown_grid
 from reproduce.paper.cells import DELTA, TABLES, Table
 from reproduce.running.records import Record, Shelf
 
@@ -76,11 +77,6 @@ def grid(table: Table, shelf: Shelf) -> list[list[str]]:
         if any(published):
             lines.append([f"{label}, paper's figure", *published])
     return lines
-
-
-def markdown_grid(lines: Iterable[Sequence[str]]) -> str:
-    heading, *rows = lines
-    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
 
 
 def as_markdown(table: Table, shelf: Shelf) -> str:

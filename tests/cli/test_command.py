@@ -75,13 +75,12 @@ def test_an_error_is_one_line(arguments, message, npz, tmp_path, monkeypatch, ca
     assert message in line
 
 
-@pytest.mark.parametrize("flags", [[], ["--quick"]])
-def test_the_demo_trains_both_models_and_draws_them(flags, tmp_path, capsys, monkeypatch):
+def test_the_demo_trains_both_models_and_draws_them(tmp_path, capsys, monkeypatch):
     data = bcde_tf.load_task("mnist", task="q2", n_labeled=5000)
     data.validation, data.test = ((x[:50], y[:50]) for x, y in (data.validation, data.test))
     monkeypatch.setattr(bcde_tf, "load_task", lambda *_, **__: data)
     monkeypatch.setattr("bcde_tf.models.contract.Parts.suits_xla", False)
-    assert main(["demo", "--steps=4", *flags, f"--out={tmp_path}", "--json"]) == 0
+    assert main(["demo", "--steps=4", f"--out={tmp_path}", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     for name in ("conditional", "hybrid"):
         model = bcde_tf.load_model(tmp_path / name / "model.keras")

@@ -1,15 +1,17 @@
 """The command on a table and on photos."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PENGUINS, python, skip_compilation
+from helpers import PENGUINS, learn, python, skip_compilation
 from PIL import Image
 
 import bcde_tf
 from bcde_tf.cli.main import main
+from bcde_tf.data.tables import reading
 
 
 @pytest.fixture
@@ -30,21 +32,23 @@ def test_a_table_from_training_to_samples(bcde):
     _, said = bcde(
         "train PENGUINS --target body_mass_g,sex --ignore year --kind flipper_length_mm=real --effort 0.1 --out r"
     )
-    assert "x: real: bill_length_mm, bill_depth_mm, flipper_length_mm; category: species, island\n" in said
+    assert "x: category: species, island; real: bill_length_mm, bill_depth_mm, flipper_length_mm\n" in said
     assert "Rows: 342 pairs, 2 unpaired x, 0 unpaired y\n" in said
     frame = pd.read_csv(PENGUINS).iloc[::-9, ::-1].assign(note="=1+1")
     frame.to_csv("new.csv", index=False)
     estimator = bcde_tf.load_model("r/model.keras")
 
-    bcde("predict r/model.keras new.csv --quantiles 0.1,0.5 --out p.csv")
+    result, _ = bcde("predict r/model.keras new.csv --quantiles 0.1,0.5 --above body_mass_g=4000 --out p.csv")
     written, expected = pd.read_csv("p.csv"), estimator.summary(frame, [0.1, 0.5]).reset_index(drop=True)
-    assert list(written)[-5:] == ["body_mass_g", "body_mass_g_q10", "body_mass_g_q50", "sex", "sex_probability"]
+    added = "body_mass_g body_mass_g_q10 body_mass_g_q50 sex sex_probability body_mass_g_above_4000 unfamiliar"
+    assert (list(written)[-7:], result["unfamiliar_rows"]) == (added.split(), 0)
     pd.testing.assert_frame_equal(written[list(expected)], expected, check_dtype=False)
+    np.testing.assert_array_equal(written["body_mass_g_above_4000"] > 0.5, written["body_mass_g_q50"] > 4000)
     np.testing.assert_array_equal(written["body_mass_g_observed"], frame["body_mass_g"])
     assert set(written["note"]) == {"'=1+1"}
 
     result, _ = bcde("evaluate r/model.keras new.csv --plot c.png")
-    assert (result["pairs"], result["loss"]) == (38, pytest.approx(-estimator.score(frame, frame), abs=0.02))
+    assert (result["pairs"], result["loss"]) == (38, pytest.approx(-estimator.score(frame, frame)))
     mass, sex, summary = *result["targets"].values(), estimator.summary(frame := frame.dropna(subset="body_mass_g"))
     assert mass["error"] == pytest.approx(np.sqrt(np.mean((summary["body_mass_g"] - frame["body_mass_g"]) ** 2)))
     assert (
@@ -59,11 +63,41 @@ def test_a_table_from_training_to_samples(bcde):
     assert list(drawn["sample"][:4]) == [1, 2, 1, 2]
     np.testing.assert_array_equal(drawn[["body_mass_g", "sex"]][1::2], estimator.sample(frame, 2, seed=0)[1])
 
+    assert "already holds another model" in bcde("train mnist --method gsnn --out r")[1]
     assert "would overwrite" in bcde("predict r/model.keras new.csv --out new.csv")[1]
     frame.drop(columns="island").to_csv("new.csv", index=False)
     result = python("-X", "importtime", "-m", "bcde_tf", "predict", "r/model.keras", "new.csv", cwd=".")
     assert "new.csv has no column 'island'" in result.stderr
     assert "tensorflow" not in result.stderr
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_fill_uses_the_known_targets_and_keeps_their_cells(suffix, bcde):
+    a, shared, noise = np.random.RandomState(0).randn(3, 160)
+    frame = pd.DataFrame({"a": a, "first": a + shared, "second": shared + 0.1 * noise}).round(3)
+    frame[:150].to_csv("t.csv", sep=";", decimal=",", index=False)
+    later = frame[150:].assign(second=frame["second"].mask(frame.index % 2 == 0))
+    write = {".csv": lambda name, **_: later.to_csv(name, sep=";", decimal=",", index=False)}
+    write |= {".parquet": later.to_parquet, ".xlsx": later.to_excel}
+    write[suffix](f"new{suffix}", index=False)
+    bcde("train t.csv --target first,second --effort 0.01 --out r")
+    assert bcde(f"fill r/model.keras new{suffix} --out f{suffix}")[0]["cells"] == 5
+    filled = reading.read(Path(f"f{suffix}"))
+    values, blank = learn(filled[["first", "second"]])[1], later["second"].isna().to_numpy()
+    np.testing.assert_array_equal(values[~blank], later[["first", "second"]][~blank])
+    np.testing.assert_allclose(values[blank, 1], frame["second"][150:][blank], atol=0.35)
+    assert list(filled["second_filled"].map(str) == "True") == list(filled["second_q95"].notna()) == list(blank)
+
+
+def test_a_group_a_time_and_a_weight_are_named_by_flags(bcde):
+    rows = np.arange(120)
+    frame = pd.DataFrame({"who": rows % 15, "day": pd.date_range("2024", periods=120)[::-1], "w": 1 + rows % 2})
+    frame.assign(a=np.sin(rows), y=np.sin(rows) + np.cos(rows**2)).to_csv("t.csv", index=False)
+    _, said = bcde("train t.csv --target y --group who --time day --weight w --effort 0.01 --out r")
+    assert "x: date: day; real: a\n" in said
+    assert "Judged on later times of new groups" in said
+    frame[["day"]].assign(a=0.5).to_csv("new.csv", index=False)
+    assert bcde("predict r/model.keras new.csv")[0]["rows"] == 120
 
 
 @pytest.mark.parametrize(
@@ -84,7 +118,7 @@ def test_a_wrong_table_is_refused_before_tensorflow_loads(arguments, message):
 def test_an_npz_file_with_the_estimator(bcde):
     bits = np.random.RandomState(0).rand(40, 5) < 0.5
     np.savez("a.npz", x=bits[:, :3], y=bits[:, 3:])
-    bcde("train a.npz --method auto --effort 0.1 --out r")
+    bcde("train a.npz --method auto --effort 0.01 --out r")
     bcde("predict r/model.keras a.npz")
     estimator = bcde_tf.load_model("r/model.keras")
     np.testing.assert_array_equal(np.load("predictions.npz")["mean"], estimator.predict(bits[:, :3]))
@@ -99,6 +133,7 @@ def test_photos_of_mixed_sizes(mode, bcde, tmp_path):
         Image.fromarray(pixels).convert(mode).save(f"f/{i}.jpg")
     trained, _ = bcde("train f --size 10 --crop --architecture conv --method cvae --hidden-size 8 --out f/run")
     model = bcde_tf.load_model(trained["model"])
+    assert str(tmp_path) not in model.notes and '"source": ""' in model.notes
     assert any(weight.shape.rank == 4 for weight in model.weights)
 
     assert bcde("predict f/run/model.keras f --out f/done")[0]["images"] == 12

@@ -82,3 +82,12 @@ def test_mixed_sizes_are_squashed_or_cropped(crop, bright, tmp_path):
     task = load_task(tmp_path, size=6, crop=crop, architecture="conv")
     assert task.x.shape[1:] == task.y.shape[1:] == (3, 6, 1)
     assert everything(task).mean() / 255 == pytest.approx(bright, abs=0.03)
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGBA"])
+def test_a_tiff_that_lies_on_its_side_is_turned_upright(mode, tmp_path):
+    upright = Image.fromarray(np.random.RandomState(0).randint(0, 256, (6, 10), np.uint8)).convert(mode)
+    for i in range(6):
+        upright.rotate(90, expand=True).save(tmp_path / f"{i}.tif", tiffinfo={274: 6})
+    task = load_task(tmp_path)
+    np.testing.assert_array_equal(task.to_images(task.x, task.y)[0], upright.convert("L"))

@@ -1,4 +1,4 @@
-"""From data frames to numbers, and back."""
+"""From data frames and arrays to numbers, and back."""
 
 import itertools
 import json
@@ -6,55 +6,71 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import learn
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcde_tf.data import problem
-from bcde_tf.data.tables.columns import Category, Whole
+from bcde_tf.data.problem import Given, Options, prepare
+from bcde_tf.data.tables.categories import Category
+from bcde_tf.data.tables.quantities import Whole
 from bcde_tf.data.tables.schema import Schema
 
 ROWS = np.arange(60)
 
 
-def learn(target=False, kinds=None, **columns):
-    return Schema.learn(pd.DataFrame(columns), kinds or {}, target, False)
-
-
 def test_kinds_are_inferred_overridden_and_stored():
-    columns = {
-        "real": ROWS / 7,
-        "whole": ROWS * 1.0,
-        "text": np.array(["a", "b", "?"])[ROWS % 3],
-        "flag": ROWS > 9,
-        "coded": pd.Categorical(ROWS % 4),
-        "day": [f"2024-03-{day % 28 + 1:02}" for day in ROWS],
-        "spelled": [f"{row}" for row in ROWS],
-        "zip": ROWS % 5,
-        "id": [f"row {row}" for row in ROWS],
-    }
+    frame = pd.DataFrame({"real": ROWS / 7, "whole": ROWS * 1.0, "text": np.array(["a", "b", "?"])[ROWS % 3]})
+    frame = frame.assign(flag=ROWS > 9, coded=pd.Categorical(ROWS % 4), day=[f"2024-03-{i % 28 + 1:02}" for i in ROWS])
+    frame = frame.assign(spelled=ROWS.astype(str), zip=ROWS % 5, id=[f"row {row}" for row in ROWS])
     with pytest.warns(UserWarning, match="'id' holds unique text"):
-        schema, rows = learn(kinds={"zip": "category"}, **columns)
+        schema, values = learn(frame, kinds={"zip": "category"})
     assert schema.describe() == "real: real; whole: whole, spelled; category: text, flag, coded, zip; date: day"
-    stored = Schema.from_json(json.loads(json.dumps(schema.to_json())))
-    other = pd.DataFrame(columns).iloc[:, ::-1].drop(columns="id").assign(extra=1).rename(columns=str.upper)
-    np.testing.assert_array_equal(stored.encode("x", other), rows)
+    stored = Schema.from_json(json.loads(json.dumps(schema.to_json())), "x")
+    other = frame.iloc[:, ::-1].drop(columns="id").assign(extra=1).rename(columns=str.upper)
+    np.testing.assert_array_equal(stored.read("x", other).values, values)
     with pytest.raises(ValueError, match="x has no column 'flag'"):
-        stored.encode("x", other.drop(columns="FLAG"))
+        stored.read("x", other.drop(columns="FLAG"))
+
+
+@pytest.mark.parametrize(
+    ("values", "declared", "kind"),
+    [
+        (ROWS / 7 - 1, None, "real"),
+        (ROWS / 7, None, "positive"),
+        (ROWS / 70, None, "0..1"),
+        (np.minimum(ROWS * 2.1, 100), None, "0..100"),
+        ([f"{row / 2}%" for row in ROWS], None, "0..100"),
+        (ROWS, None, "count"),
+        (ROWS - 1, None, "whole"),
+        (ROWS, "real", "real"),
+        (ROWS, "positive", "positive"),
+        (ROWS / 7, "-1..9.5", "-1..9.5"),
+        (ROWS % 5 + 1, "1..5", "whole 1..5"),
+    ],
+)
+def test_a_target_gets_its_own_support(values, declared, kind):
+    schema, _ = learn(pd.DataFrame({"a": values}), True, declared and {"a": declared})
+    assert schema.columns[0].kind == kind
+
+
+def test_a_value_outside_the_declared_support_is_refused():
+    with pytest.raises(ValueError, match=r"'-1.0' in row 0: its kind is positive"):
+        learn(pd.DataFrame({"a": ROWS / 7 - 1}), True, {"a": "positive"})
 
 
 @given(st.lists(st.floats(0.05, 0.95), min_size=1, max_size=5))
 def test_the_questions_of_a_category_make_a_distribution_that_its_draws_follow(yes):
-    column = Category("c", tuple("abcdef"[: len(yes) + 1]))
-    answers = column.encode(pd.Series(column.levels))
+    column = Category.of("c", "abcdef"[: len(yes) + 1].replace("", " ").split(), False, True)
+    answers = column.encode(np.arange(len(yes) + 1.0))
     by_score = np.nanprod(np.where(answers == 1, yes, (1 - answers) * np.subtract(1, yes)), 1)
     draws = np.array(list(itertools.product([0, 1], repeat=len(yes))))
-    by_draws = np.bincount(column.decode(draws), np.where(draws, yes, np.subtract(1, yes)).prod(1))
+    by_draws = np.bincount(column.decode(draws).astype(int), np.where(draws, yes, np.subtract(1, yes)).prod(1))
     np.testing.assert_allclose(by_score, by_draws)
 
 
 @given(st.lists(st.integers(0, 12), unique=True, max_size=4))
 def test_every_count_has_one_code_whatever_the_common_values(common):
-    column, counts = Whole("n", tuple(map(float, common)), counts=True), np.arange(30.0)
+    column, counts = Whole("n", common=tuple(map(float, common)), counts=True), np.arange(30.0)
     coded = column.encode(counts)
     np.testing.assert_array_equal(column.decode(coded), counts)
     np.testing.assert_array_equal(coded[~np.isin(counts, common), -1], np.arange(30 - len(common)))
@@ -62,77 +78,55 @@ def test_every_count_has_one_code_whatever_the_common_values(common):
 
 @pytest.mark.parametrize("others", [ROWS[:9] * 100 + 50, ROWS[:9] + 0.3])
 def test_a_value_in_most_rows_is_a_level_and_not_a_density(others):
-    schema, rows = learn(True, gain=np.r_[np.zeros(51), others])
-    assert schema.supports[0] == "bit"
-    assert np.isnan(rows[:51, 1]).all()
-    np.testing.assert_array_equal(schema.decode(rows)[:, 0], np.r_[np.zeros(51), others])
+    schema, values = learn(pd.DataFrame({"gain": np.r_[np.zeros(51), others]}), True)
+    rows = schema.encode(values)
+    assert (schema.supports[0].kind, np.isnan(rows[:51, 1]).all()) == ("bit", True)
+    np.testing.assert_array_equal(schema.decode(rows), values)
 
 
 def test_a_date_is_the_same_in_every_spelling_and_gives_hour_weekday_and_season():
-    moments = pd.Series(pd.date_range("2024-01-01", periods=60, freq="77h"))
-    schema, rows = learn(day=moments)
+    moments = pd.Series(pd.date_range("2024-01-01", periods=60, freq="77h"), name="day")
+    schema, values = learn(moments.to_frame())
     spellings = ["%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M", "%m/%d/%y %I:%M %p", "%d/%m/%Y %H:%M", "%b %d, %Y %H:%M"]
     forms = [moments.astype("datetime64[s]"), moments.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")]
     for form in forms + [moments.dt.strftime(spelling) for spelling in spellings]:
-        np.testing.assert_array_equal(learn(day=form)[1], rows)
-    np.testing.assert_array_equal(
-        [np.cumprod(part == 0, 1).sum(1) for part in (rows[:, :23], rows[:, 23:29])],
-        [moments.dt.hour, moments.dt.day_of_week],
-    )
+        np.testing.assert_array_equal(learn(form.to_frame())[1], values)
+    rows = schema.encode(values)
+    answers = [np.cumprod(part == 0, 1).sum(1) for part in (rows[:, :23], rows[:, 23:29])]
+    np.testing.assert_array_equal(answers, [moments.dt.hour, moments.dt.day_of_week])
     np.testing.assert_allclose(rows[:, 30], np.cos(2 * np.pi * moments.dt.day_of_year / 366), atol=0.04)
-    with pytest.raises(ValueError, match=r"'01/02/2024' in row 0.*day or the month"):
-        schema.encode("x", pd.DataFrame({"day": ["01/02/2024"]}))
 
 
-def test_unseen_levels_and_wild_cells_are_blank_with_a_warning():
-    with pytest.warns(UserWarning, match="'size'.*-9999 in row 3"):
-        schema, rows = learn(True, colour=np.array(["red", "blue"])[ROWS % 2], size=np.where(ROWS == 3, -9999, ROWS))
-    assert schema.supports == ["bit", "count"]
-    assert np.argwhere(np.isnan(rows)).tolist() == [[3, 1]]
-    with pytest.warns(UserWarning, match="'colour'.*green"):
-        new = schema.encode("y", pd.DataFrame({"colour": ["green", "BLUE "], "size": [1, 10**6]}))
-    np.testing.assert_array_equal(new, [[np.nan, 1], [1, 10**6]])
-    for impossible in (-1, 2.5):
-        with pytest.raises(ValueError, match=r"row 0.*counts"):
-            schema.encode("y", pd.DataFrame({"colour": ["red"], "size": [impossible]}))
-
-
-def test_rows_are_sorted_by_their_blanks_and_all_are_counted():
-    x = pd.DataFrame({"a": np.where(ROWS < 7, np.nan, ROWS / 7), "b": np.where(ROWS < 9, None, ROWS / 9)})
-    y = pd.DataFrame({"c": np.where((ROWS < 2) | (ROWS > 45), np.nan, ROWS / 3)}).assign(d=lambda f: f["c"][:30] / 2)
-    found = problem.prepare(x, y, x[["b", "a"]][-3:], None, None, None, False, 0)
+@pytest.mark.parametrize("form", [pd.DataFrame, np.array], ids=["frames", "arrays"])
+def test_rows_are_sorted_by_their_blanks_and_all_are_counted(form):
+    x = np.c_[np.where(ROWS < 7, np.nan, ROWS / 7), np.where(ROWS < 9, np.nan, ROWS / 9)]
+    first = np.where((ROWS < 2) | (ROWS > 45), np.nan, ROWS / 3)
+    found = prepare(Given(form(x), form(np.c_[first, np.where(ROWS < 30, first / 2, np.nan)]), x[-3:]), Options())
     assert found.describe()[-1] == "Rows: 39 pairs, 17 unpaired x, 5 unpaired y, 2 blank and left out"
-    np.testing.assert_allclose(found.data.y_unlabeled[:, 0], ROWS[2:7] / 3)
-    np.testing.assert_allclose(found.data.x_unlabeled[:, 0], np.r_[57:60, 46:60] / 7)
+    np.testing.assert_allclose(found.y_unlabeled[:, 0], ROWS[2:7] / 3)
+    np.testing.assert_allclose(found.x_unlabeled[:, 0], np.r_[57:60, 46:60] / 7)
 
 
-@pytest.mark.parametrize(
-    ("column", "target", "message"),
-    [
-        ([*map(str, ROWS[:20]), "tall"], False, "'tall' in row 20"),
-        (["1,234", "5,678"], False, "decimals or thousands"),
-        ([1.5, np.inf], False, "'inf' in row 1"),
-        (["2024-01-05"] * 9 + ["soon"], False, "'soon' in row 9: it is not a date"),
-        (["2024-01-05", "2024-01-06"], True, "only be in x"),
-        ([f"level {i // 2}" for i in range(1100)], False, "550 levels, over the limit"),
-        ([None, None], True, "blank in every row"),
-    ],
-)
-def test_what_cannot_be_read_is_named(column, target, message):
-    with pytest.raises(ValueError, match=message):
-        learn(target, a=column)
+def test_a_categorical_stays_one_though_the_unpaired_rows_have_other_levels():
+    x, more = (pd.DataFrame({"code": pd.Categorical(np.resize(codes, 60))}) for codes in ([10, 20], [10, 40]))
+    assert prepare(Given(x, ROWS, more), Options()).x_schema.describe() == "category: code"
 
 
-@pytest.mark.parametrize(
-    ("columns", "supports"),
-    [
-        ([ROWS % 2, ROWS / 7, 0 * ROWS], ["bit", "real", "real"]),
-        ([ROWS % 2, ROWS, -ROWS, 0 * ROWS], ["count", "count", "whole", "count"]),
-        ([ROWS.astype(np.uint8)], ["byte"]),
-    ],
-)
-def test_each_column_of_an_array_gets_its_support(columns, supports):
-    assert problem.prepare(ROWS, np.stack(columns, 1), None, None, None, None, False, 0).y.supports == supports
+@pytest.mark.parametrize(("dtype", "kind"), [(np.uint8, "byte"), (np.int64, "count")])
+def test_only_bytes_are_pixels(dtype, kind):
+    assert prepare(Given(ROWS, (ROWS % 9).astype(dtype)), Options()).y_schema.supports[0].kind == kind
+
+
+def test_a_sentinel_in_an_array_is_a_blank_cell():
+    x = np.c_[np.where(ROWS == 7, -9999, ROWS % 30), ROWS]
+    with pytest.warns(UserWarning, match="-9999 in row 7"):
+        assert np.argwhere(np.isnan(prepare(Given(x, ROWS), Options()).x)).tolist() == [[7, 0]]
+
+
+def test_an_age_is_no_level_where_it_would_name_a_subject():
+    x = pd.DataFrame({"age": 30 + ROWS % 4})
+    steps = [prepare(Given(x, ROWS, groups=g), Options()).x_schema.columns[0].steps for g in (None, ROWS % 4)]
+    assert steps == [(30, 31, 32, 33), ()]
 
 
 @pytest.mark.parametrize(
@@ -144,6 +138,6 @@ def test_each_column_of_an_array_gets_its_support(columns, supports):
 )
 def test_a_likely_slip_gets_a_warning_unless_the_kind_is_given(column, message, recwarn):
     with pytest.warns(UserWarning, match=message):
-        learn(**column)
-    learn(kinds={"colour": "category", "Date": "whole"}, **column, day=np.arange(len(*column.values())))
+        learn(pd.DataFrame(column))
+    learn(pd.DataFrame(column), kinds={"colour": "category", "Date": "whole"})
     assert not recwarn.list

@@ -1,14 +1,19 @@
-"""Each architecture takes seconds to compile, so the tests keep to a few."""
+"""Fits with BCDEs. Each architecture takes seconds to compile, so the tests keep to a few."""
 
+import dataclasses
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import skip_compilation
+import tensorflow_probability as tfp
+import tf_keras
+from helpers import ENVIRONMENT, python, skip_compilation, wait_for
 from scipy import stats
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -16,7 +21,7 @@ from sklearn.model_selection import cross_val_score
 
 import bcde_tf
 from bcde_tf import DensityEstimator
-from bcde_tf.estimator import search
+from bcde_tf.estimator import fitting, networks
 from bcde_tf.models import compiled
 
 GENERATOR = np.random.RandomState(0)
@@ -25,11 +30,10 @@ ROOT = np.array([[0.5, 0], [4, 2]])
 MEAN = X @ [[3, 10], [-2, 0], [1, 30]] + [0, 1000]
 Y = MEAN + NOISE @ ROOT.T
 QUIET = {"verbose": False, "effort": 0.1}
-pytestmark = pytest.mark.filterwarnings("ignore:The linear-Gaussian baseline wins")
 
 
 def test_a_linear_gaussian_problem_is_solved_saved_and_pickled(tmp_path):
-    estimator = DensityEstimator(**QUIET).fit(X[:2000], Y[:2000])
+    estimator = DensityEstimator(**QUIET).fit(X[:1600], Y[:1600])
     x, y, mean, deviation = X[2000:], Y[2000:], MEAN[2000:], np.sqrt((ROOT**2).sum(1))
     exact = stats.multivariate_normal(cov=ROOT @ ROOT.T).logpdf(y - mean).mean()
     assert estimator.score(x, y) == pytest.approx(exact, abs=0.1)
@@ -43,23 +47,40 @@ def test_a_linear_gaussian_problem_is_solved_saved_and_pickled(tmp_path):
 
     estimator.save(tmp_path / "m.keras")
     for copy in (bcde_tf.load_model(tmp_path / "m.keras"), pickle.loads(pickle.dumps(estimator))):
-        np.testing.assert_array_equal(copy.log_prob(x, y), estimator.log_prob(x, y))
+        np.testing.assert_array_equal(copy.log_prob(x[:8], y[:8]), estimator.log_prob(x[:8], y[:8]))
         np.testing.assert_array_equal(copy.sample(x, 2, seed=1), estimator.sample(x, 2, seed=1))
         assert copy.report_ == report
     assert estimator.sample(x[:0], 3).shape == (3, 0, 2)
 
 
-def test_two_modes_stay_apart():
+@pytest.mark.parametrize("effort", [0.01, 0.1])
+def test_two_modes_of_two_targets_stay_apart_and_together(effort):
     generator = np.random.RandomState(0)
-    x = generator.uniform(-1, 1, 1500)
-    y = x + np.where(generator.rand(1500) < 0.3, 2, -2) + 0.2 * generator.randn(1500)
-    offsets = DensityEstimator(**QUIET).fit(x, y).sample(x, 4, seed=0) - x
+    x, side = generator.uniform(-1, 1, (1500, 1)), np.where(generator.rand(1500, 1) < 0.3, 2, -2)
+    y = x + side * [1, -1] + 0.2 * generator.randn(1500, 2)
+    estimator = DensityEstimator(effort=effort, cv=2, verbose=False).fit(x, y)
+    offsets = (estimator.sample(x, 4, seed=0) - x) * [1, -1]
     assert (abs(offsets) < 1).mean() < 0.03
-    assert (offsets > 0).mean() == pytest.approx(0.3, abs=0.06)
+    np.testing.assert_allclose([(abs(offsets - mode) < 0.8).all(-1).mean() for mode in (2, -2)], [0.3, 0.7], atol=0.05)
+    known = estimator.predict_distribution([[0.0]], [[2.0, np.nan]])
+    assert (known.mean()[0, 1], known.std()[0, 1] < 0.4) == (pytest.approx(-2, abs=0.15), True)
+
+
+def test_unpaired_rows_help_where_y_is_wide_and_pairs_are_few():
+    generator = np.random.RandomState(0)
+    kind = generator.randint(12, size=2400)
+    x, y = (generator.randn(12, size)[kind] + 0.25 * generator.randn(2400, size) for size in (2, 20))
+    rows, held = (x[:40], y[:40]), (x[40:100], y[40:100])
+    estimator = DensityEstimator(verbose=False, effort=0.25).fit(*rows, x[400:1400], y[1400:], held)
+    report = estimator.report_
+    assert report["with_unpaired_loss"] < report["without_unpaired_loss"] - 2
+    without = DensityEstimator(verbose=False, effort=0.01).fit(*rows, validation=held)
+    assert estimator.score(x[100:400], y[100:400]) > without.score(x[100:400], y[100:400]) + 3
 
 
 def test_it_follows_scikit_learn_and_compiles_once(monkeypatch):
-    estimator = DensityEstimator(effort=0.001, verbose=False, seed=3)
+    skip_compilation(monkeypatch)
+    estimator = DensityEstimator(**QUIET, seed=3)
     assert clone(estimator).get_params() == estimator.get_params()
     with pytest.raises(NotFittedError):
         estimator.predict(X)
@@ -68,12 +89,11 @@ def test_it_follows_scikit_learn_and_compiles_once(monkeypatch):
     assert cross_val_score(estimator, X[:400], Y[:400], cv=2, error_score="raise")[1] == first
 
 
-def test_it_resumes_after_ctrl_c_and_measures_the_unpaired_rows(tmp_path, monkeypatch, capsys):
+def test_it_resumes_after_ctrl_c_and_refuses_another_fit(tmp_path, monkeypatch, capsys):
     skip_compilation(monkeypatch)
-    monkeypatch.setattr("bcde_tf.estimator.plan.STEP_RANGE", (60, 60))
     bits = (X[:, [0, 1, 2, 0]] > 0).reshape(-1, 2, 2)
     rows = bits[:50], bits[:50], bits[100:300], bits[300:500]
-    advance, steps = search.Search.advance, []
+    advance, steps = networks.Workshop.advance, []
 
     def interrupting(self, count):
         steps.append(count)
@@ -83,54 +103,91 @@ def test_it_resumes_after_ctrl_c_and_measures_the_unpaired_rows(tmp_path, monkey
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(search.Search, "advance", interrupting)
-        DensityEstimator(effort=0.25, directory=tmp_path, verbose=False).fit(*rows)
-    assert list(tmp_path.glob("member-*/checkpoint.npz"))
-    resumed, whole = (DensityEstimator(effort=0.25, directory=d, verbose=bool(d)).fit(*rows) for d in (tmp_path, None))
+        patch.setattr(networks.Workshop, "advance", interrupting)
+        DensityEstimator(directory=tmp_path, verbose=False).fit(*rows)
+    assert list(tmp_path.glob("network-*/checkpoint.npz"))
+    resumed, whole = (DensityEstimator(directory=d, verbose=bool(d)).fit(*rows) for d in (tmp_path, None))
     assert resumed.report_ == whole.report_
-    assert capsys.readouterr().err.count("fitting: step 120 of 120") == 1
-    assert [member["unpaired"] for member in whole.report_["members"]] == [True, True, True, False]
-    assert whole.report_["without_unpaired_loss"] == whole.report_["members"][3]["validation_loss"]
+    assert "fitting: step" in capsys.readouterr().err
+    assert whole.report_["without_unpaired_loss"] == whole.report_["members"][-1]["validation_loss"]
     assert whole.sample(bits[:5], 3).shape == (3, 5, 2, 2)
+    with pytest.raises(ValueError, match="holds another run: its data differs"):
+        DensityEstimator(directory=tmp_path, verbose=False).fit(*rows[:2])
 
 
-def test_a_table_with_blanks_gets_probabilities_that_its_draws_follow(tmp_path):
-    colour = np.array(["red", "green", "blue"])[np.digitize(X[:, 0], [-0.5, 0.5])]
-    frame = pd.DataFrame({"a": X[:, 0], "b": np.where(NOISE[:, 0] > 1, np.nan, X[:, 1]), "colour": colour})
-    frame["n"] = np.random.RandomState(1).poisson(np.exp(1 + X[:, 0] / 2)).astype(float)
-    frame.loc[600:, ["colour", "n"]], frame.loc[:99, "n"] = np.nan, np.nan
-    DensityEstimator(**QUIET).fit(frame[["a", "b"]], frame[["colour", "n"]]).save(tmp_path / "m.keras")
-    estimator, row = bcde_tf.load_model(tmp_path / "m.keras"), pd.DataFrame({"b": [None], "a": [0.45]}, index=["r"])
-
-    grid = pd.MultiIndex.from_product([["red", "green", "blue", None], [*range(40), None]], names=["colour", "n"])
-    mass = np.exp(estimator.log_prob(row.iloc[[0] * len(grid)], grid.to_frame())).reshape(4, 41)
-    assert mass[:3, :40].sum() == pytest.approx(1, abs=0.05)
-    np.testing.assert_allclose(mass[:3, 40], mass[:3, :40].sum(1), atol=0.05)
-    np.testing.assert_allclose(mass[3, :40], stats.poisson(np.exp(1.225)).pmf(range(40)), atol=0.07)
-    assert mass[3, 40] == 1
-    draws = estimator.sample(row, 4000, seed=0)[:, 0]
-    np.testing.assert_allclose([(draws[:, 0] == c).mean() for c in ("red", "green", "blue")], mass[:3, 40], atol=0.05)
-    summary = estimator.summary(row, [0.025, 0.9])
-    assert list(summary) == ["colour", "colour_probability", "n", "n_q02.5", "n_q90"]
-    assert summary.loc["r", "n"] == pytest.approx(mass[3, :40] @ np.arange(40), abs=0.3)
-    assert (estimator.predict(frame[:300])["colour"] == colour[:300]).mean() > 0.85
+KILLED = """
+import sys, conftest, helpers, numpy as np, pytest, tensorflow as tf, bcde_tf
+helpers.skip_compilation(pytest.MonkeyPatch())
+x, y = np.sin(np.arange(240.0) ** 2).reshape(2, 60, 2)
+estimator = bcde_tf.DensityEstimator(directory=sys.argv[1], verbose=False)
+for estimator.directory in sys.argv[1:]:
+    estimator.fit(x, x + y**3, times=np.arange(60), sample_weight=1 + np.arange(60) % 3)
+    print(estimator.report_["validation_loss"], estimator.quantiles(x[:3], 0.1).tolist())
+"""
 
 
-def test_a_blank_among_whitened_targets_is_scored_by_members_that_do_not_whiten(monkeypatch):
+def test_a_killed_fit_resumes_to_the_same_result(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", KILLED, tmp_path / "killed"], env=ENVIRONMENT) as process:
+        wait_for(lambda: (tmp_path / "killed/network-2/checkpoint.npz").exists() or process.poll() is not None)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    resumed, whole = python("-c", KILLED, tmp_path / "killed", tmp_path / "whole", check=True).stdout.splitlines()
+    assert resumed == whole
+
+
+def test_every_pair_is_trained_on_and_on_the_callers_device():
+    script = """
+import tensorflow as tf
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+import conftest, helpers, numpy as np, pytest, bcde_tf
+from bcde_tf.estimator import networks
+helpers.skip_compilation(pytest.MonkeyPatch())
+train, trained = networks.Workshop.train, set()
+networks.Workshop.train = lambda self, jobs: [trained.update(job.train) for job in jobs] and train(self, jobs)
+x = np.sin(np.arange(120.0) ** 2).reshape(60, 2)
+with tf.device("/CPU:1"):
+    estimator = bcde_tf.DensityEstimator(y_likelihood=bcde_tf.Gaussian(), verbose=False)
+    estimator.fit(x, x[:, 0], times=np.arange(60))
+print(len(trained), {weight.device[-5:] for member in estimator.members_ for weight in member.weights})
+"""
+    assert python("-c", script, check=True).stdout == "60 {'CPU:1'}\n"
+
+
+@tf_keras.saving.register_keras_serializable("tests")
+@dataclasses.dataclass(frozen=True)
+class Laplace(bcde_tf.Likelihood):
+    continuous = True
+    outputs = ("location",)
+
+    def scaling(self, arrays, standardize):
+        return bcde_tf.Gaussian().scaling(arrays, standardize)
+
+    def distribution(self, outputs, shift, scale):
+        return tfp.distributions.Laplace(outputs[0], 0.5)
+
+
+def test_a_likelihood_of_the_users_own_is_what_answers(monkeypatch):
     skip_compilation(monkeypatch)
-    x, y = pd.DataFrame(X[:60]), pd.DataFrame(Y[:60], columns=["a", "b"])
-    with pytest.warns(UserWarning, match="baseline wins"):
-        estimator = DensityEstimator(**QUIET).fit(x, y)
-    assert any(member.parts.y.mixed.any() for member in estimator.members_)
-    grid = pd.DataFrame({"a": np.linspace(-40, 40, 400), "b": np.nan})
-    assert np.exp(estimator.log_prob(x.iloc[[0] * 400], grid, 300)).sum() * 80 / 399 == pytest.approx(1, abs=0.15)
+    estimator = DensityEstimator(y_likelihood=Laplace(), **QUIET).fit(
+        X[:80], Y[:80, 0], validation=(X[80:99], Y[80:99, 0])
+    )
+    x, y = X[100:104], Y[100:104, 0]
+    own = np.array([member["share"] for member in estimator.report_["members"]])
+    seen = np.c_[x, np.zeros(len(x))]  # An unguided member's hint is zero.
+    expected = own[own > 0] @ np.exp([member.log_prob(seen, y, 20_000) for member in estimator.members_])
+    np.testing.assert_allclose(estimator.log_prob(x, y, 8000), np.log(expected), atol=0.1)
+    draws, ends = estimator.sample(x, 4000, seed=0), estimator.quantiles(x, [0.25, 0.75], 2000)
+    np.testing.assert_allclose((draws < ends[:, None]).mean(1), [[0.25] * 4, [0.75] * 4], atol=0.05)
+    np.testing.assert_allclose(estimator.predict(x[2:3]), estimator.predict(x)[2:3], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("options", "rows", "message"),
     [
         ({"effort": 0}, (X, Y), "effort must be"),
-        ({}, (X, np.where(Y > 1050, np.nan, Y)), "y has nan"),
+        ({}, (X, np.where(Y > 1050, np.inf, Y)), "y has inf"),
         ({}, (X[:5], Y[:5]), "at least 10"),
         ({}, (X, Y[:9]), "x has 2500 rows and y has 9"),
         ({"y_likelihood": "bernoulli"}, (X, Y), "takes only 0 and 1"),
@@ -140,18 +197,6 @@ def test_a_blank_among_whitened_targets_is_scored_by_members_that_do_not_whiten(
     ],
 )
 def test_bad_input_is_refused_before_training(options, rows, message, monkeypatch):
-    monkeypatch.setattr(search.Search, "run", None)
+    monkeypatch.setattr(fitting, "Guiding", None)
     with pytest.raises(ValueError, match=message), warnings.catch_warnings(action="error"):
         DensityEstimator(**options).fit(*rows)
-
-
-def test_a_sentinel_in_an_array_of_whole_numbers_is_left_out(monkeypatch):
-    def stop(self):
-        raise StopIteration(self.data.x.min())
-
-    monkeypatch.setattr(search.Search, "run", stop)
-    x = np.round(10 * X)
-    x[7, 0] = -9999
-    with pytest.warns(UserWarning, match="x has -9999 in row 7"), pytest.raises(StopIteration) as stopped:
-        DensityEstimator(**QUIET).fit(x, Y, validation=(x[9:], Y[9:]))
-    assert stopped.value.value > -50

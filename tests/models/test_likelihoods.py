@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import bcde_tf
 from bcde_tf.models.distributions import BoundedBernoulli, PixelLogistic
 from bcde_tf.models.likelihoods import MAX_LOGIT
+from bcde_tf.models.mixtures import WholeNumbers
 
 tfd = tfp.distributions
 PIXELS = tf.range(256.0)
@@ -55,7 +56,8 @@ def test_bernoulli_agrees_with_tfp():
     ("y", "expected"),
     [
         ((NORMAL > 0).astype(float), bcde_tf.Bernoulli()),
-        (np.arange(150).reshape(50, 3), bcde_tf.DiscretizedLogistic()),
+        (np.arange(150, dtype=np.uint8).reshape(50, 3), bcde_tf.DiscretizedLogistic()),
+        (np.arange(150).reshape(50, 3), WholeNumbers(1, counts=True)),
         (2 * np.arange(150).reshape(50, 3), bcde_tf.Gaussian()),
         (NORMAL, bcde_tf.Gaussian()),
     ],

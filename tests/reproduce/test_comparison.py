@@ -8,12 +8,43 @@ from scipy import stats
 from reproduce.comparison import baselines, page, scores, sets
 
 
-@pytest.mark.parametrize("name", ["fsdd", "landsat"])
-def test_no_row_has_two_uses(name):
-    data, test = sets.split(name, 300, 1)
+@pytest.fixture
+def folder(tmp_path):
+    """Stand-ins, since the real sets come with the peers' environment."""
+    generator, folder = np.random.RandomState(0), tmp_path / scores.DATA
+    folder.mkdir()
+    x = generator.randn(900, 3)
+    rows = {"x": x, "y": x[:, :2] + 0.5 * generator.randn(900, 2)}
+    for name in ("pendigits", "concrete", "rentals"):
+        np.savez(folder / f"{name}.npz", **rows)
+    np.savez(folder / "visits.npz", x=np.c_[x, np.arange(900) // 9], y=rows["y"], groups=np.arange(900) // 9)
+    return folder
+
+
+def test_no_row_has_two_uses(folder):
+    data, test = sets.split(folder / "pendigits.npz", 300, 1)
     assert (len(data.x), len(data.validation[0])) == (240, 60)
-    for parts in ([data.x, data.validation[0], test[0], data.x_unlabeled], [data.y, test[1], data.y_unlabeled]):
+    table, rows = sets.split_table(folder / "concrete.npz", 200, 1)
+    uses = [data.x, data.validation[0], test[0], data.x_unlabeled], [data.y, test[1], data.y_unlabeled]
+    for parts in (*uses, [table.x, table.x_unlabeled, rows[0]]):
         assert len(np.unique(np.vstack(parts), axis=0)) == sum(map(len, parts))
+    table, (x, _) = sets.split_table(folder / "visits.npz", 200, 1)
+    assert (len(set(table.groups)), np.isin(x[:, -1], table.groups).any()) == (30, False)
+
+
+def test_the_crps_of_a_gaussian_is_its_closed_form():
+    y = np.random.RandomState(0).randn(20_000, 1)
+    assert sets.crps(stats.norm.ppf(sets.PERCENTILES)[:, None, None], y) == pytest.approx(1 / np.sqrt(np.pi), rel=0.02)
+
+
+@pytest.mark.parametrize(("method", "gap"), [("ridge", 0.2), ("pls", 0.2), ("process", 0.2), ("forest", 0.7)])
+def test_a_cheap_peer_is_near_the_best_possible_score(method, gap, folder):
+    """The function is linear, which trees follow only in steps. Without x, the gap would be 1.24."""
+    score = scores.measure(method, folder / "concrete.npz", 200, 0)
+    assert score.crps == pytest.approx(0.5 / np.hypot(1, 0.5) / np.sqrt(np.pi), rel=gap)
+    assert score.coverage == pytest.approx(0.9, abs=0.08)
+    scored = [dataclasses.replace(score, method=name, crps=1 + i) for i, name in enumerate([*page.CHEAP, "estimator"])]
+    assert "| not run | 4.00 (n=1) |" in page.ratios(scored, {"concrete": "Concrete"})
 
 
 @pytest.mark.parametrize(("method", "gap"), [(baselines.ridge, 0), (baselines.mixture, 6)])
@@ -28,7 +59,7 @@ def test_a_baseline_finds_the_density_and_the_intervals_of_its_own_family(method
     assert ((low < y[800:]) & (y[800:] < high)).mean() == pytest.approx(0.9, abs=0.025)
 
 
-def test_the_command_measures_what_is_missing_and_a_loss_is_shown_as_one(tmp_path):
+def test_the_command_measures_what_is_missing_and_a_loss_is_shown_as_one(tmp_path, folder):
     command = ["-m", "reproduce.comparison", f"--runs={tmp_path}", "--method=ridge", "--set=pendigits", "--pairs=300"]
     assert python(*command, "--seed=0", check=True).stdout.count("test loss") == 1
     assert "1 fits to make" in python(*command, "--seed=0,1", check=True).stdout

@@ -103,6 +103,17 @@ def test_defaults_learn_a_density_with_two_modes():
     assert (np.abs(np.abs(offsets) - 2) < 0.8).mean() > 0.75
 
 
+def test_two_targets_share_their_two_modes_although_their_mixtures_are_independent_given_z():
+    generator = np.random.RandomState(0)
+    x, side = generator.uniform(-1, 1, (1500, 1)), np.where(generator.rand(1500, 1) < 0.3, 2, -2)
+    data = bcde_tf.SemiSupervisedData(x, x + side + 0.2 * generator.randn(1500, 2))
+    model = bcde_tf.BCDE.for_data(data, y_likelihood=bcde_tf.GaussianMixture(2), hidden_size=32, latent_size=4)
+    bcde_tf.ConditionalTrainer(model, data, verbose=False).fit()
+    offsets = model.sample(x, 4, seed=0) - x
+    assert (np.abs(offsets - 2) < 0.8).all(-1).mean() == pytest.approx(0.3, abs=0.08)
+    assert (np.abs(offsets + 2) < 0.8).all(-1).mean() == pytest.approx(0.7, abs=0.08)
+
+
 @pytest.mark.parametrize(
     ("method", "options", "message"),
     [

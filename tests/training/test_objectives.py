@@ -7,7 +7,7 @@ from helpers import binary_data, make
 
 from bcde_tf.models.distributions import stateless_noise
 from bcde_tf.training.batches import Pool, draw_batches
-from bcde_tf.training.optimizer import Adam, clip
+from bcde_tf.training.optimizer import Adam, FlatAdam, clip
 from bcde_tf.training.settings import PRESETS, Settings
 from bcde_tf.training.tie import tie_by_name
 
@@ -78,12 +78,21 @@ def test_gradients_are_clipped_by_norm_and_then_by_entry():
     np.testing.assert_allclose([*clipped["a"], *clipped["b"]], [-0.9, 0.4, 0.9, 0.9, 0.8, 0.4], rtol=1e-6)
 
 
-def test_adam_uses_the_clipped_gradient_and_decays_only_kernels():
+@pytest.mark.parametrize("kind", [Adam, FlatAdam])
+def test_adam_uses_the_clipped_gradient_and_decays_only_kernels(kind):
     variables = {"kernel": tf.Variable([1.0]), "beta": tf.Variable([1.0])}
-    adam = Adam(variables, weight_decay=0.5)
+    adam = kind(variables, weight_decay=0.5)
     adam.apply({"kernel": tf.constant([2.0]), "beta": tf.constant([0.5])}, tf.constant(0), tf.constant(0.1))
     np.testing.assert_allclose([adam.state[n].numpy() for n in ("m/kernel", "m/beta")], [[0.09], [0.05]], rtol=1e-5)
     np.testing.assert_allclose([variables["kernel"], variables["beta"]], [[0.85], [0.9]], rtol=1e-4)
+
+
+def test_the_flat_update_of_a_small_model_changes_no_result(monkeypatch):
+    losses = [make("hybrid", epochs=3, weight_decay=0.1).fit()["loss"]]
+    monkeypatch.setattr("bcde_tf.training.optimizer.MAX_FLAT_WEIGHTS", 0)
+    trainer = make("hybrid", epochs=3, weight_decay=0.1)
+    assert isinstance(trainer.phases[0].optimizer, Adam)
+    np.testing.assert_allclose(trainer.fit()["loss"], losses[0], rtol=1e-5)
 
 
 def test_schedules():

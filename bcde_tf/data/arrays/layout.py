@@ -34,7 +34,7 @@ class Layout:
 
     def order_of(self, name: str, given: "Layout") -> list[int] | None:
         """Where each of our columns stands in `given`, or None if they go by position."""
-        if not self.names or not given.names or self.names == given.names:
+        if not self.names or given.names is None or self.names == given.names:
             return None
         if not set(self.names) & set(given.names):
             warnings.warn(f"{name} shares no column name with the model, so its columns go by position", stacklevel=2)
@@ -51,14 +51,12 @@ class Layout:
         if timed and self.names is None:
             warnings.warn(f"{name} has dates, but the model saw no data frame: keep the unit of training", stacklevel=2)
         elif timed:
-            from bcde_tf.data.tables import cells
+            from bcde_tf.data.tables import dates, numbers
 
             frame = frame.copy()
             for i in timed:
                 column = frame.iloc[:, i]
-                frame.isetitem(
-                    i, cells.numbers(column) if column.dtype.kind == "m" else cells.days(cells.times(column))
-                )
+                frame.isetitem(i, (numbers if column.dtype.kind == "m" else dates).read(column).settle()[0])
             return frame if values.ndim == 2 else frame.iloc[:, 0]
         return values
 

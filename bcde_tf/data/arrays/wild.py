@@ -14,6 +14,7 @@ WILD_JUMP = 4
 TAIL_SHARE = 0.15
 TAIL_SURPRISE = 9
 VALUES_AT_ONCE = 2**22
+REMEDY = "If they are real, give --keep-wild (keep_wild=True in Python)"
 Range = tuple[np.ndarray, np.ndarray]
 
 
@@ -31,9 +32,14 @@ def tame_range(arrays: Sequence[np.ndarray], screened: np.ndarray | None = None)
     wanted = np.arange(size) if screened is None else np.flatnonzero(screened)
     for part in np.array_split(wanted, min(len(wanted), 1 + size * rows // VALUES_AT_ONCE)):
         for column, values in zip(part, np.sort(take_columns(arrays, part).T), strict=True):
-            values = values[~np.isnan(values)]
-            low[column], high[column] = -_upper_limit(-values[::-1]), _upper_limit(values)
+            low[column], high[column] = tame_limits(values)
     return low, high
+
+
+def tame_limits(ordered: np.ndarray) -> tuple[float, float]:
+    """Those of one sorted column."""
+    ordered = ordered[~np.isnan(ordered)]
+    return -_upper_limit(-ordered[::-1]), _upper_limit(ordered)
 
 
 def is_tame(array: np.ndarray, limits: Range) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
 from bcde_tf import checks
-from bcde_tf.files import MAX_UNPACKED_BYTES
+from bcde_tf.archives import MAX_UNPACKED_BYTES
 
 SPLITS = ("train", "validation", "test")
 
@@ -87,7 +87,8 @@ class Sizing:
 @contextlib.contextmanager
 def opened(file: Path | IO[bytes], name: object) -> Iterator[ImageFile.ImageFile]:
     try:
-        with Image.open(file) as image:
+        # Opened by its path, a TIFF that lies on its side is scrambled by Pillow.
+        with file.open("rb") if isinstance(file, Path) else file as stream, Image.open(stream) as image:
             yield image
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"{name} is truncated or not an image ({error})") from None

@@ -117,7 +117,11 @@ def load_task(
     if min(found.images["train"].shape[1:3]) < 2:
         raise ValueError(f"the images of {source} are too small to split")
     memory |= dataclasses.asdict(sizing) | {"binarize": bool(binarize) or source == "mnist", "images": split}
-    memory |= {"source": str(source), "data_dir": data_dir and str(data_dir), "shape": found.images["train"].shape[1:]}
+    # A path may hold a person's name. A folder is known by its images' hashes, and the home folder as ~.
+    if data_dir and data_dir.is_relative_to(Path.home()):
+        data_dir = "~" / data_dir.relative_to(Path.home())
+    memory |= {"source": "" if split else source, "data_dir": data_dir and str(data_dir)}
+    memory["shape"] = found.images["train"].shape[1:]
     return make_task(found, memory, n_labeled, seed)
 
 

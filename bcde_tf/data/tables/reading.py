@@ -1,116 +1,138 @@
-"""Table files. Cells are read as they are written, and `cells` decides what they mean."""
+"""Table files as frames. Cells are read as they are written, and the columns' kinds decide what they mean."""
 
-import glob
-import zipfile
+import ast
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import duckdb
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, parquet
 
-from bcde_tf import archives, files
-from bcde_tf.data.tables import cells
+from bcde_tf import files
+from bcde_tf.data.tables import delimited
+from bcde_tf.data.tables.kinds import UNNAMED
+from bcde_tf.data.tables.limits import MAX_BYTES, check_size
+from bcde_tf.data.tables.schema import label
 
-MAX_BYTES = 2**30
-_FORMULA = r"^(?=[=+\-@\t\r])(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?$)"
+ROWS_TO_FIND_A_HEADER = 100
+CELLS_AT_ONCE = 2**17
+Row = Sequence[Any]
 
 
-def read(path: Path) -> pd.DataFrame:
+def read(path: Path, encoding: str | None = None) -> pd.DataFrame:
     """The rows under the header, numbered from 1. Empty rows, and any title above the header, are passed over."""
     if not 0 < path.stat().st_size <= MAX_BYTES:
         raise ValueError(f"{path} is empty, or over the limit of {MAX_BYTES // 2**30} GiB")
-    try:
-        if files.table_kind(path) == ".parquet":
-            frame = pd.read_parquet(path)
-            frame = frame.reset_index(drop=not any(frame.index.names))
-        else:
-            frame = _under_header(_read_xlsx(path) if files.table_kind(path) == ".xlsx" else _read_text(path), path)
-    except (duckdb.Error, zipfile.BadZipFile, KeyError, OSError, UnicodeError) as error:
-        reason = str(error).partition("\n\n")[0].partition("Possible ")[0][:300]
-        raise ValueError(f"{path} is not a table in UTF-8 CSV, TSV, Parquet or xlsx: {reason}") from None
+    kind = files.table_kind(path)
+    if kind == ".parquet":
+        frame = _read_parquet(path)
+    elif kind == ".xlsx":
+        from bcde_tf.data.tables import workbooks
+
+        frame = _under_header(iter(workbooks.rows(path)), path, text=False)
+    else:
+        with delimited.rows(path, encoding or "utf-8") as rows:
+            frame = _under_header(rows, path, text=True)
     if frame.empty:
         raise ValueError(f"{path} has no rows")
     if frame.columns.has_duplicates:
         raise ValueError(f"{path} has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}")
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    frame.index = pd.RangeIndex(1, len(frame) + 1)
+    return frame
 
 
-def _read_text(path: Path) -> pd.DataFrame:
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-        database.execute("SET enable_progress_bar = false")
-        options: dict[str, Any] = {
-            "header": False,
-            "all_varchar": True,
-            "null_padding": True,
-            "sample_size": -1,
-            "parallel": False,
-        }
-        return database.read_csv(
-            glob.escape(str(path.absolute())), hive_partitioning=False, strict_mode=False, **options
-        ).df()
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """Columns keep their Arrow types, so that a long id beside a null stays exact."""
+    try:
+        with parquet.ParquetFile(path, page_checksum_verification=True) as file:
+            about = file.metadata
+            unpacked = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+            check_size(path, about.num_rows, about.num_columns, unpacked)
+            table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path} is damaged, or not a Parquet file: {str(error)[:300]}") from None
+    made = table.schema.pandas_metadata or {}
+    nested = len(made.get("column_indexes", ())) > 1
+    names = [label(ast.literal_eval(name)) if nested and name.startswith("(") else name for name in table.column_names]
+    names = [
+        name.replace("__index_level_", UNNAMED).removesuffix("__") if "__index" in name else name for name in names
+    ]
+    frame = table.rename_columns(list(map(str, range(len(names))))).to_pandas(
+        ignore_metadata=True, types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
+    )
+    for i, field in enumerate(table.schema):
+        if b"pandas.period" in (field.metadata or {}).values() or getattr(field.type, "freq", None):
+            frame.isetitem(i, table.select([i]).to_pandas().iloc[:, 0].array)
+    indices = [index for index in made.get("index_columns", ()) if isinstance(index, dict) and index.get("name")]
+    frame.columns = names
+    for index in indices:
+        if str(index["name"]) not in frame:
+            frame.insert(0, str(index["name"]), np.arange(index["start"], index["stop"], index["step"])[: len(frame)])
+    return frame
 
 
-def _read_xlsx(path: Path) -> pd.DataFrame:
-    with archives.open_zip(path, "an .xlsx workbook"):
-        return pd.read_excel(path, header=None, dtype=object, keep_default_na=False)
+def _filled(row: Row) -> int:
+    return sum(cell is not None and bool(str(cell).strip()) for cell in row)
 
 
-def _under_header(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
-    filled = grid.apply(lambda column: column.astype("string").str.strip().fillna("") != "")
-    grid, filled = (each.loc[filled.any(axis=1), filled.any()] for each in (grid, filled))
-    if grid.empty:
-        return grid
-    counts = filled.sum(axis=1).to_numpy()
-    top = int((counts > counts[:100].max() / 2).argmax())
-    names, named = grid.iloc[top].astype("string").str.strip(), filled.iloc[top]
-    if (repeated := (grid.iloc[top + 1 :] == grid.iloc[top]).loc[:, named].all(axis=1).to_numpy()).any():
-        raise ValueError(f"{path} has its header again in row {repeated.argmax() + 1}: remove that row")
-    if (stray := filled.iloc[top + 1 :, int(named.to_numpy().nonzero()[0][-1]) + 1 :].any(axis=1).to_numpy()).any():
-        raise ValueError(f"row {stray.argmax() + 1} of {path} has more cells than the header: quote or name them")
-    if not named.all():
-        cells.warn(f"column {named.to_numpy().argmin() + 1} of {path} has no name, and is left out")
-    return grid.iloc[top + 1 :].loc[:, named].set_axis(list(names[named]), axis=1)
+def _under_header(rows: Iterator[Row], path: Path, text: bool) -> pd.DataFrame:
+    """The header is the first row that is more than half as full as the fullest of the first rows."""
+    rows = (row for row in rows if any(cell is not None and str(cell).strip() for cell in row))
+    if not (first := list(itertools.islice(rows, ROWS_TO_FIND_A_HEADER))):
+        return pd.DataFrame()
+    check_size(path, 1, max(map(len, first)))
+    counts = [_filled(row) for row in first]
+    top = next(i for i, count in enumerate(counts) if count > max(counts) / 2 or _is_over_an_index(first, i))
+    names = ["" if cell is None else str(cell).strip() for cell in first[top]]
+    body = first[top + 1 :]
+    if body and all(len(row) == len(names) + 1 for row in body):
+        # R writes no name over its row names. Other programs end each row with a separator.
+        names = ["", *names] if any(str(row[-1]).strip() for row in body) else [*names, ""]
+    elif body and not names[-1] and all(len(row) == len(names) - 1 for row in body):
+        names.pop()
+    columns = _columns(_checked(itertools.chain(body, rows), first[top], len(names), path), len(names), text)
+
+    kept = [i for i, column in enumerate(columns) if names[i] or column.notna().any()]
+    if stray := [i for i in kept if not any(names[i:])]:
+        row = columns[stray[0]].notna().argmax() + 1
+        raise ValueError(f"row {row} of {path} has more cells than the header: quote or name them")
+    frame = pd.DataFrame({i: columns[i] for i in kept}, copy=False)
+    frame.columns = [names[i] or f"{UNNAMED}{place}" for place, i in enumerate(kept)]
+    return frame
 
 
-def check_decimal_marks(frame: pd.DataFrame) -> None:
-    """Where decimals follow a comma, 3.750 is likelier 3750 than 3.75, but a column by itself cannot tell."""
-    texts = [cells.text(frame[name]).dropna() for name in frame]
-    if any(
-        text.str.fullmatch(r"-?\d+(,\d+)?").all() and text.str.contains(r",(?:\d\d?|\d{4,})$").any() for text in texts
-    ):
-        for text in texts:
-            if text.str.fullmatch(r"-?\d{1,3}(\.\d{3})*").all() and (dotted := text.str.contains(r"\.")).any():
-                cells.refuse(text, dotted, "other columns have decimal commas; save it without thousands separators")
+def _is_over_an_index(rows: list[Row], place: int) -> bool:
+    """Over an index and one column stands one name."""
+    return len(rows[place]) == 2 and not _filled(rows[place][:1]) and place == 0
 
 
-def check_output(path: Path, *inputs: Path) -> None:
-    if not files.table_kind(path) or path.suffix.lower() == ".zst":
-        raise ValueError(f"--out must end in .csv, .tsv, .csv.gz, .parquet or .xlsx, unlike {path}")
-    files.check_not_input(path, *inputs)
+def _checked(rows: Iterable[Row], header: Row, width: int, path: Path) -> Iterator[Row]:
+    for number, row in enumerate(rows, 1):
+        if len(row) != width:
+            how, remedy = (
+                ("more", "quote a cell that holds the separator") if len(row) > width else ("fewer", "mend it")
+            )
+            raise ValueError(
+                f"row {number} of {path} has {how} cells than the header, {len(row)} for {width}: {remedy}"
+            )
+        if row == header and not all(str(cell).isdigit() for cell in row):
+            raise ValueError(f"{path} has its header again in row {number}: remove that row")
+        if not number % 1024:
+            check_size(path, number, width)
+        yield row
 
 
-def write(frame: pd.DataFrame, path: Path) -> None:
-    """Text stays text in a spreadsheet: in CSV, a cell that would be a formula gets an apostrophe before it."""
-    kind, worded = files.table_kind(path), [name for name in frame if frame[name].dtype.kind == "O"]
-    with files.replacing(path) as partial:
-        if kind == ".parquet":
-            frame.assign(**{name: _typed(frame[name]) for name in worded}).to_parquet(partial, index=False)
-        elif kind == ".xlsx":
-            with pd.ExcelWriter(partial, engine="openpyxl") as book:
-                frame.assign(**{name: _typed(frame[name]) for name in worded}).to_excel(book, index=False)
-                for cell in (cell for row in book.book.active for cell in row if cell.data_type == "f"):
-                    cell.data_type = "s"
-        else:
-            safe = frame.assign(**{name: _inert(frame[name]) for name in worded})
-            safe = safe.set_axis(_inert(pd.Series(frame.columns)), axis=1)
-            safe.to_csv(partial, sep="," if kind == ".csv" else "\t", index=False)
-
-
-def _inert(column: pd.Series) -> pd.Series:
-    return column.astype("string[python]").str.replace(_FORMULA, "'", regex=True)
-
-
-def _typed(column: pd.Series) -> pd.Series:
-    """Numbers that were read as text are numbers again, unless a leading 0 or their length marks them as codes."""
-    text = column.astype("string")
-    return pd.to_numeric(text) if text.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?").all() else text
+def _columns(rows: Iterator[Row], width: int, text: bool) -> list[pd.Series]:
+    if not text:
+        grid = list(rows)
+        return [pd.Series([row[i] for row in grid], dtype=object) for i in range(width)]
+    # Arrow holds text in a tenth of the memory that Python does, so rows are converted as they come.
+    blocks, empty = [], pa.array([], pa.large_string())
+    while cells := list(itertools.chain.from_iterable(itertools.islice(rows, 1 + CELLS_AT_ONCE // width))):
+        block = pa.array(cells, empty.type).take(np.arange(len(cells)).reshape(-1, width).T.ravel())
+        blocks.append((compute.if_else(compute.equal(block, ""), None, block), len(cells) // width))
+    columns = (pa.concat_arrays([empty, *(block.slice(i * n, n) for block, n in blocks)]) for i in range(width))
+    return [pd.Series(pd.arrays.ArrowStringArray(column)) for column in columns]

@@ -1,157 +1,173 @@
-"""The names and kinds of a table's columns: the border between data frames and arrays."""
+"""The names, kinds and formats of the columns of x or of y: the border between a user's data and numbers."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from bcde_tf.data.arrays import wild
+from bcde_tf import checks
 from bcde_tf.data.names import find, some
-from bcde_tf.data.tables import cells
-from bcde_tf.data.tables.columns import KINDS, STORED, Category, Column
+from bcde_tf.data.tables import numbers
+from bcde_tf.data.tables.categories import Category
+from bcde_tf.data.tables.columns import Column, Support
+from bcde_tf.data.tables.quantities import Date, Real, Whole, WholeInput
 
 MAX_COLUMNS = 2000
 MAX_VALUES_A_ROW = 4096
+STORED: dict[str, Any] = {column.__name__: column for column in (Real, Whole, WholeInput, Category, Date)}
+
+
+class Read(NamedTuple):
+    """Values, (n, columns), and the conventions that their cells proved."""
+
+    values: np.ndarray
+    shown: set[str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """The columns of x or, if `target`, of y.
+    """An array is a table whose columns are numbered.
 
     Attributes:
         given: Every name that training saw, in order, with those that it left out.
+        shape: That of one example, if training saw an array. None if it saw a data frame.
+        conventions: Those that the cells of training's table proved.
+        block: In place of `columns`, the supports of an array that is used as it is, with no pass over each column.
     """
 
     columns: tuple[Column, ...]
     given: tuple[str, ...]
     target: bool
-    has_blanks = True
-
-    @classmethod
-    def learn(
-        cls, frame: pd.DataFrame, kinds: Mapping[str, str], target: bool, keep_wild: bool
-    ) -> tuple[Self, np.ndarray]:
-        """The schema of `frame`, and its rows as numbers. Wild cells become blank, unless they are kept."""
-        if frame.shape[1] > MAX_COLUMNS:
-            raise ValueError(f"the table has {frame.shape[1]:,} columns, over the limit of {MAX_COLUMNS:,}")
-        found = [_learn(frame[name], kinds.get(name), target, keep_wild) for name in frame]
-        kept = [each for each in found if each]
-        schema = cls(tuple(column for column, _ in kept), tuple(frame), target)
-        if not schema.supports:
-            raise ValueError("x has no column to learn from")
-        if len(schema.supports) > MAX_VALUES_A_ROW:
-            raise ValueError(f"columns and levels add up to over the limit of {MAX_VALUES_A_ROW:,}: ignore some")
-        return schema, np.hstack([column.encode(values) for column, values in kept])
+    shape: checks.Shape | None = None
+    conventions: tuple[str, ...] = ()
+    block: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in self.columns]
+        return [column.name for column in self.columns] or list(self.given)
 
-    @property
-    def columns_count(self) -> int:
-        return len(self.columns)
+    @functools.cached_property
+    def supports(self) -> list[Support]:
+        """One for each number of the rows that networks see."""
+        ends = {"bit": (0, 1), "byte": (0, 255), "count": (0, math.inf)}
+        plain = [Support(kind, *ends.get(kind, ())) for kind in self.block]
+        return plain or [support for column in self.columns for support in column.supports]
 
-    @property
-    def supports(self) -> list[str]:
-        return [support for column in self.columns for support in column.supports]
+    @functools.cached_property
+    def parts(self) -> list[slice]:
+        """Where each column stands in those rows."""
+        sizes = [len(column.supports) for column in self.columns] or [1] * len(self.block)
+        return list(itertools.starmap(slice, itertools.pairwise(itertools.accumulate(sizes, initial=0))))
 
-    def encode(self, name: str, values: Any) -> np.ndarray:
-        """Rows as numbers, with NaN for a blank. A frame is matched by name, and anything else by position."""
-        frame, blocks = as_frame(name, values, self.given), []
-        for column, found in zip(self.columns, find(self.names, list(frame), name), strict=True):
-            parsed = column.read(frame[found])
-            if self.target:
-                column.check_target(frame[found], parsed)
-            blocks.append(column.encode(parsed))
-        return np.hstack(blocks)
+    def read(self, name: str, data: Any, beside: Collection[str] = ()) -> Read:
+        """A frame is matched by name if training saw one, and anything else by position.
+
+        Args:
+            beside: Conventions that other columns of the same table proved.
+        """
+        if self.block:
+            rows = checks.as_rows(name, data, self.shape, blanks=True)
+            return Read(rows.reshape(len(rows), len(self.block)), set())
+        frame = as_frame(name, data, self.given, self.shape)
+        found = [frame[each] for each in find(self.names, list(frame), name)]
+        readings = [column.read(cells) for column, cells in zip(self.columns, found, strict=True)]
+        shown = set(beside).union(*(reading.shown for reading in readings))
+        values = np.empty((len(frame), len(found)), order="F")
+        for i, (column, reading) in enumerate(zip(self.columns, readings, strict=True)):
+            if self.target and column.ordered:
+                numbers.check_not_censored(reading.column)
+            values[:, i] = column.values(reading, shown - set(self.conventions), self.conventions)
+        return Read(values, shown)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """The rows that networks see."""
+        return values if self.block else np.hstack([c.encode(values[:, i]) for i, c in enumerate(self.columns)])
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
-        """Draws (..., values) as (..., columns), with the number of its level for a category."""
-        return np.stack([column.decode(rows[..., part]) for column, part in self.parts()], -1, dtype=np.float64)
+        """The targets' values, from draws of those rows."""
+        if self.block:
+            return rows
+        return np.stack([c.decode(rows[..., part]) for c, part in zip(self.columns, self.parts, strict=True)], -1)
 
-    def observed(self, values: Any) -> np.ndarray:
-        """Targets in the form of `decode`, with NaN for a blank."""
-        rows = self.encode("y", values)
-        blank = np.stack([np.isnan(rows[:, part]).all(1) for _, part in self.parts()], -1)
-        return np.where(blank, np.nan, self.decode(rows))
-
-    def parts(self) -> Iterator[tuple[Column, slice]]:
-        ends = itertools.accumulate((len(column.supports) for column in self.columns), initial=0)
-        return zip(self.columns, itertools.starmap(slice, itertools.pairwise(ends)), strict=True)
+    def features(self, values: np.ndarray) -> np.ndarray:
+        """The rows that guides see."""
+        if self.block:
+            return values.astype(np.float64)
+        return np.hstack([column.features(values[:, i]) for i, column in enumerate(self.columns)])
 
     def describe(self) -> str:
-        by_kind = {kind: [column.name for column in self.columns if column.kind == kind] for kind in KINDS}
-        return "; ".join(f"{kind}: {some(names, 40)}" for kind, names in by_kind.items() if names)
+        by_kind: dict[str, list[str]] = {}
+        for column in self.columns:
+            by_kind.setdefault(column.kind, []).append(column.name)
+        return "; ".join(f"{kind}: {some(names, 40 if self.shape is None else 4)}" for kind, names in by_kind.items())
 
     def to_json(self) -> dict[str, Any]:
         columns = [[type(column).__name__, dataclasses.asdict(column)] for column in self.columns]
-        return {"columns": columns, "given": self.given, "target": self.target}
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | {"columns": columns}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+    def from_json(cls, stored: Mapping[str, Any], side: str) -> Self:
+        """Format 2 has a shape and supports for an array, levels in clear text, and no conventions."""
+        if "supports" in stored:
+            shape = tuple(stored["shape"])
+            return cls((), numbered(side, shape), side == "y", shape, block=tuple(stored["supports"]))
         columns = [
-            STORED[kind](**{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()})
+            Category.of(fields["name"], fields["levels"], fields["exact"], stored["target"])
+            if kind == "Category" and "digests" not in fields
+            else STORED[kind](**_tuples(fields))
             for kind, fields in stored["columns"]
         ]
-        return cls(tuple(columns), tuple(stored["given"]), stored["target"])
+        return cls(**_tuples({**stored, "columns": columns}))
 
 
-def as_frame(name: str, values: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
-    """A frame whose labels are text. Anything that has no names of its own takes `names`."""
-    if isinstance(values, pd.Series):
-        values = values.to_frame(values.name if values.name is not None else (names or [name])[0])
-    if not isinstance(values, pd.DataFrame):
-        values = pd.DataFrame(values)
-        if names is not None and values.shape[1] != len(names):
-            raise ValueError(f"{name} has {values.shape[1]} columns without names, where {len(names)} are expected")
-        values = values.set_axis(list(names or values), axis=1)
-    frame = values.rename(columns=str)
+def _tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+
+
+def numbered(side: str, shape: checks.Shape) -> tuple[str, ...]:
+    """The names of an array's columns: x0, x1 and so on, or x for a single value a row."""
+    return tuple(f"{side}{i}" for i in range(math.prod(shape))) if shape else (side,)
+
+
+def as_array(name: str, data: Any, shape: checks.Shape | None = None) -> np.ndarray:
+    """Rows of numbers with NaN for a blank, or rows of text and other objects."""
+    if hasattr(data, "toarray"):
+        raise ValueError(f"{name} is sparse, which is not supported: convert it with toarray()")
+    array = np.asarray(data, object) if isinstance(data, list) and _has_text(data) else np.asanyarray(data)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers")
+    stand_in = array if array.dtype.kind in "biuf" else np.zeros(array.shape, bool)
+    return array.reshape(checks.as_rows(name, stand_in, shape, blanks=True).shape)
+
+
+def _has_text(rows: list[Any]) -> bool:
+    return np.asarray(rows).dtype.kind in "US"
+
+
+def as_frame(name: str, data: Any, names: Sequence[str], shape: checks.Shape | None = None) -> pd.DataFrame:
+    """A frame whose labels are text. Anything that has no names of its own, or a `shape` to fit, takes `names`."""
+    if isinstance(data, Mapping):
+        data = pd.DataFrame(data)
+    if isinstance(data, pd.Series) and shape is None:
+        data = data.to_frame(names[0] if data.name is None else data.name)
+    if not isinstance(data, pd.DataFrame) or shape is not None:
+        array = as_array(name, data, shape)
+        if (size := math.prod(array.shape[1:])) != len(names):
+            raise ValueError(f"{name} has {size} columns without names, where {len(names)} are expected")
+        # As numbers, False and True have a mean.
+        array = array.astype(np.uint8) if array.dtype == bool and shape is not None else array
+        return pd.DataFrame(array.reshape(len(array), size), columns=list(names))
+    frame = data.set_axis([label(each) for each in data.columns], axis=1)
     if frame.columns.has_duplicates:
         raise ValueError(f"{name} has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}")
     return frame
 
 
-def check_kinds(kinds: Any, names: Sequence[str]) -> dict[str, str]:
-    if not isinstance(kinds, Mapping):
-        raise ValueError(f"kinds must map names of columns to kinds, not {kinds!r}")
-    for name, kind in kinds.items():
-        if kind not in tuple(KINDS):
-            raise ValueError(f"the kind of {name!r} must be one of {', '.join(KINDS)}, not {kind!r}")
-    return dict(zip(find(list(map(str, kinds)), names, "the table"), kinds.values(), strict=True))
-
-
-def _learn(column: pd.Series, kind: str | None, target: bool, keep_wild: bool) -> tuple[Column, Any] | None:
-    name, filled = str(column.name), cells.text(column).dropna()
-    exact = kind == "category" or isinstance(column.dtype, pd.CategoricalDtype)
-    inferred, kind = kind is None, kind or cells.guess_kind(column)
-    unique = kind == "category" and not exact and filled.nunique() > max(20, 0.9 * len(filled))
-    if unique or filled.empty:
-        problem = "holds unique text, as an id does" if unique else "is blank in every row"
-        if target:
-            raise ValueError(f"the target {name!r} {problem}")
-        cells.warn(f"column {name!r} {problem}, and is left out")
-        return None
-    values = KINDS[kind].read(column)
-    if kind == "category":
-        return Category.learn(name, values, target, exact), values
-    if kind != "date" and not keep_wild:
-        _blank_wild(column, values)
-        if inferred and not (values % 1 > 0).any():
-            kind = "whole"
-    if inferred and kind != "date" and cells.may_be_serial_dates(name, values):
-        cells.warn(f"column {name!r} is read as numbers. If a spreadsheet made them of dates, save those as 2024-12-31")
-    learnt = KINDS[kind].learn(name, values, target)
-    if target:
-        learnt.check_target(column, values)
-    return learnt, values
-
-
-def _blank_wild(column: pd.Series, values: np.ndarray) -> None:
-    low, high = wild.tame_range([values])
-    if (far := (values < low) | (values > high)).any():
-        places = some([f"{values[i]:g} in row {column.index[i]}" for i in np.flatnonzero(far)], 5)
-        cells.warn(f"column {column.name!r} has values far from all others, which are taken as blank: {places}")
-        values[far] = np.nan
+def label(name: Any) -> str:
+    """A column's name as text. The levels of a nested name are joined by spaces."""
+    return " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from bcde_tf import SemiSupervisedData
 from bcde_tf.data.arrays import wild
+from bcde_tf.data.arrays.moments import moments
 
 NORMAL = np.random.RandomState(0).randn(600, 3)
 
@@ -45,10 +46,16 @@ def test_long_tails_sparse_columns_and_second_modes_are_not_wild():
     assert wild.is_tame(columns, wild.tame_range([columns])).all()
 
 
+@pytest.mark.parametrize("draw", [lambda g: g.lognormal(0, 3, (200, 300)), lambda g: g.pareto(1.1, (200, 300))])
+def test_the_heaviest_clean_tails_are_hardly_ever_wild(draw):
+    columns = draw(np.random.default_rng(0))
+    assert (columns > wild.tame_range([columns])[1]).any(0).mean() < 0.01
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_rounding_noise_is_constant_and_a_small_spread_is_not(dtype):
     x, c = NORMAL[:, 0].astype(dtype), dtype(0.3)
-    mean, deviation = wild.moments([np.c_[(x + c) - x, (x + c) - x - c, 1e-20 * x, 1e6 + np.round(x), 1 + 1e-4 * x]])
+    mean, deviation = moments([np.c_[(x + c) - x, (x + c) - x - c, 1e-20 * x, 1e6 + np.round(x), 1 + 1e-4 * x]])
     np.testing.assert_allclose(deviation, [0, 0, 1e-20 * x.std(), np.round(x).std(), 1e-4 * x.std()], rtol=1e-3)
     assert mean[0] == pytest.approx(0.3)
 

@@ -1,0 +1,263 @@
+"""Columns of numbers and of dates.
+
+A value that is far more common than its neighbours, such as a 0 in most rows, is asked for like a level. Only where the
+answer is none of those values is the number itself present.
+"""
+
+import dataclasses
+import math
+from collections.abc import Collection
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bcde_tf.data.tables import cells, dates, numbers
+from bcde_tf.data.tables.cells import Reading
+from bcde_tf.data.tables.columns import BIT, REAL, Column, Support, answer, ask
+
+MAX_COMMON_VALUES = 8
+MAX_STEPS = 32
+MAX_STEP_SIZE = 9999
+ROWS_A_STEP = 10
+VALUES_UNDER_A_CAP = 20
+Bounds = tuple[float | None, float | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Number(Column):
+    """How the numbers were written, and which of them stand for a blank."""
+
+    convention: str = ""
+    unit: str = ""
+    sentinels: tuple[float, ...] = ()
+
+    def read(self, column: pd.Series) -> Reading:
+        return numbers.read(column)
+
+    def values(self, reading: Reading, changed: Collection[str], usual: Collection[str]) -> np.ndarray:
+        values, _ = reading.settle(changed, {self.convention}, usual)
+        numbers.check_unit(reading, values, self.unit)
+        return np.where(np.isin(values, self.sentinels), np.nan, values) if self.sentinels else values
+
+
+@dataclasses.dataclass(frozen=True)
+class Real(Number):
+    """A measurement. As a target it stays within its bounds, and reaches one only if that is a common value."""
+
+    common: tuple[float, ...] = ()
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        if self.high is None:
+            return "real" if self.low is None else "positive" if self.low == 0 else f"{self.low:g}.."
+        return f"{'' if self.low is None else f'{self.low:g}'}..{self.high:g}"
+
+    @classmethod
+    def learn(cls, values: np.ndarray, bounds: Bounds | None, **fields: Any) -> Self:
+        """Without `bounds`, the values decide: none below 0, none above 1, or a pile at the largest."""
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        common = _most_common(distinct, counts, counts >= max(5, 0.1 * counts.sum()))
+        if bounds is None and len(distinct) > 1:
+            shares = distinct[0] >= 0 and distinct[-1] <= 1
+            bounds = 0.0 if distinct[0] >= 0 else None, _cap(distinct, common) or (1.0 if shares else None)
+        low, high = bounds or (None, None)
+        ends = [float(end) for end in distinct[[0, -1]] if end in (low, high) and end not in common]
+        return cls(common=(*common, *dict.fromkeys(ends)), low=low, high=high, **fields)
+
+    @property
+    def supports(self) -> list[Support]:
+        return [BIT] * len(self.common) + [Support("real", *_finite_or_not(self.low, self.high))]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return _split_common(values, self.common, self.place(values))
+
+    def decode(self, rows: np.ndarray) -> np.ndarray:
+        return _join_common(rows, self.common, self.value(rows[..., -1]))
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        """The last place on the line of the other values that is at or below each value."""
+        return values
+
+    def value(self, places: np.ndarray) -> np.ndarray:
+        return places
+
+    def possible(self, values: np.ndarray) -> np.ndarray:
+        low, high = _finite_or_not(self.low, self.high)
+        return ((values > low) & (values < high)) | np.isin(values, self.common)
+
+
+@dataclasses.dataclass(frozen=True)
+class Whole(Number):
+    """A whole-number target. Common values are cut out of the number line, so the probabilities add up to 1.
+
+    Attributes:
+        counts: Whether none is below `origin`.
+        origin: Subtracted from all values: a lower bound, or what float32 could not tell them apart beside.
+        fine: See `Support`.
+    """
+
+    common: tuple[float, ...] = ()
+    counts: bool = False
+    origin: float = 0.0
+    high: float | None = None
+    fine: bool = False
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        if self.counts and (self.origin or self.high is not None):
+            return f"whole {self.origin:g}..{'' if self.high is None else f'{self.high:g}'}"
+        return "count" if self.counts else "whole"
+
+    @classmethod
+    def learn(cls, values: np.ndarray, bounds: Bounds | None, **fields: Any) -> Self:
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        tally = dict(zip(distinct, counts, strict=True))
+        beside = np.array([max(tally.get(value - 1, 0), tally.get(value + 1, 0)) for value in distinct])
+        common = _most_common(distinct, counts, (counts >= max(20, 0.02 * counts.sum())) & (counts > 3 * beside))
+        origin = _origin(distinct)
+        low, high = bounds or (0.0 if distinct[0] >= 0 and not origin else None, _cap(distinct, common))
+        fine = len(distinct) > MAX_STEPS or np.ptp(distinct) > 4 * MAX_STEPS
+        origin, high = origin if low is None else math.ceil(low), high and math.floor(high)
+        return cls(common=common, counts=low is not None, origin=origin, high=high, fine=bool(fine), **fields)
+
+    @property
+    def supports(self) -> list[Support]:
+        high = None if self.high is None else float(self.place(np.array(self.high)))
+        kind = "fine" if self.fine else "count" if self.counts else "whole"
+        return [BIT] * len(self.common) + [Support(kind, *_finite_or_not(0 if self.counts else None, high))]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return _split_common(values, self.common, self.place(values))
+
+    def decode(self, rows: np.ndarray) -> np.ndarray:
+        return _join_common(rows, self.common, self.value(rows[..., -1]))
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        return np.floor(values) - np.searchsorted(sorted(self.common), values, "right") - self.origin
+
+    def value(self, places: np.ndarray) -> np.ndarray:
+        values = places + self.origin
+        for value in sorted(self.common):
+            values = values + (values >= value - 0.5)
+        return values
+
+    def possible(self, values: np.ndarray) -> np.ndarray:
+        low, high = _finite_or_not(self.origin if self.counts else None, self.high)
+        return (values == np.floor(values)) & (values >= low) & (values <= high)
+
+
+@dataclasses.dataclass(frozen=True)
+class WholeInput(Number):
+    """A whole number in x. With few small values it may be a code, or an hour, so each is also a level."""
+
+    steps: tuple[float, ...] = ()
+    origin: float = 0.0
+    kind = "whole"
+
+    @classmethod
+    def learn(cls, values: np.ndarray, rows: int, **fields: Any) -> Self:
+        """`rows` is how much there is to learn levels from. With too little, a subject's age would act as its name."""
+        distinct = np.unique(values[~np.isnan(values)])
+        levels = 2 < len(distinct) <= min(MAX_STEPS, rows / ROWS_A_STEP) and abs(distinct).max() <= MAX_STEP_SIZE
+        return cls(steps=tuple(distinct.tolist()) if levels else (), origin=_origin(distinct), **fields)
+
+    @property
+    def supports(self) -> list[Support]:
+        return [BIT] * len(self.steps[1:]) + [Support("whole")]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        nearest = abs(values[:, None] - np.array(self.steps or [0.0])).argmin(1)
+        return np.c_[ask(np.where(np.isnan(values), np.nan, nearest), len(self.steps)), values - self.origin]
+
+
+@dataclasses.dataclass(frozen=True)
+class Date(Column):
+    """A moment in x, as its hour (if `timed`), its weekday, its place in the year and its days since 1970.
+
+    Attributes:
+        around: The middle year of training, which decides the century of a later year of two digits.
+    """
+
+    timed: bool = False
+    convention: str = ""
+    around: int | None = None
+    kind = "date"
+
+    @classmethod
+    def learn(cls, values: np.ndarray, **fields: Any) -> Self:
+        days = values[~np.isnan(values)]
+        around = 1970 + round((days.min() + days.max()) / 2 / dates.DAYS_A_YEAR)
+        return cls(timed=len(np.unique(_hours(days) % 24)) > 1, around=around, **fields)
+
+    def read(self, column: pd.Series) -> Reading:
+        return dates.read(column, self.around)
+
+    def values(self, reading: Reading, changed: Collection[str], usual: Collection[str]) -> np.ndarray:
+        return reading.settle(changed, {self.convention}, usual)[0]
+
+    @property
+    def supports(self) -> list[Support]:
+        return [BIT] * (23 * self.timed + 6) + [REAL] * 3
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        hour = ask(_hours(values) % 24, 24 * self.timed)
+        return np.c_[hour, ask(_weekday(values), 7), _circle(values / dates.DAYS_A_YEAR), values]
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        hour = np.c_[_hours(values) % 24, _circle(values)] if self.timed else np.empty((len(values), 0))
+        return np.c_[values, _weekday(values), _circle(values / dates.DAYS_A_YEAR), hour]
+
+
+def check_target(column: pd.Series, learnt: Real | Whole, values: np.ndarray) -> None:
+    """Refuse a cell that its declared kind rules out."""
+    if (bad := ~np.isnan(values) & ~learnt.possible(values)).any():
+        cells.refuse(column, bad, f"its kind is {learnt.kind}; to allow any value, give --kind {column.name}=real")
+
+
+def _hours(days: np.ndarray) -> np.ndarray:
+    return np.round(days * 86_400, 3) // 3600
+
+
+def _weekday(days: np.ndarray) -> np.ndarray:
+    """Monday is 0, and 1970 began on a Thursday."""
+    return (_hours(days) // 24 + 3) % 7
+
+
+def _circle(turns: np.ndarray) -> np.ndarray:
+    return np.c_[np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)]
+
+
+def _finite_or_not(low: float | None, high: float | None) -> tuple[float, float]:
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _origin(distinct: np.ndarray) -> float:
+    """A round number, since a value of the column may be private."""
+    span = max(100, np.ptp(distinct))
+    return float(round(distinct[0], -math.ceil(math.log10(span)))) if abs(distinct[0]) > 1000 * span else 0.0
+
+
+def _cap(distinct: np.ndarray, common: tuple[float, ...]) -> float | None:
+    """A pile at the top of many values is a ceiling, such as a full score."""
+    return float(distinct[-1]) if len(distinct) > VALUES_UNDER_A_CAP and distinct[-1] in common else None
+
+
+def _most_common(distinct: np.ndarray, counts: np.ndarray, common: np.ndarray) -> tuple[float, ...]:
+    """Some values are always left to the number itself, which could not be learnt otherwise."""
+    order = np.argsort(-counts[common], kind="stable")
+    return tuple(distinct[common][order][: int(np.clip(len(distinct) - 2, 0, MAX_COMMON_VALUES))].tolist())
+
+
+def _split_common(values: np.ndarray, common: tuple[float, ...], others: np.ndarray) -> np.ndarray:
+    if not common:
+        return others[:, None]
+    codes = np.where(np.isnan(values), np.nan, answer(values[:, None] == np.array(common)))
+    return np.c_[ask(codes, len(common) + 1), np.where(codes == len(common), others, np.nan)]
+
+
+def _join_common(rows: np.ndarray, common: tuple[float, ...], others: np.ndarray) -> np.ndarray:
+    codes = answer(rows[..., :-1])
+    return np.where(codes == len(common), others, np.array([*common, 0.0])[codes])

@@ -1,0 +1,1 @@
+"""The distribution of y given x, and every summary of it."""

@@ -1,0 +1,184 @@
+"""Time the estimator against its targets. What is compared takes turns, each time in a new process."""
+
+import argparse
+import functools
+import io
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tarfile
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import bcde_tf
+from bcde_tf import files
+from bcde_tf.runtime import start_tensorflow
+from reproduce.markdown import markdown_grid
+from reproduce.measuring import timed
+from reproduce.running import machine
+
+FORMAT_VERSION = 1
+FILE = "benchmark-estimator.json"
+BASELINE = "63dcf3d"
+"""The last release that counted draws of y."""
+TURNS, SHORT_TURNS = 2, 5
+LOW_EFFORT = 0.09
+SIZES = {"200 pairs, 10 columns": (200, 10), "2,000 pairs": (2000, 10), "100 columns": (200, 100)}
+
+
+def against_the_baseline(folder: Path) -> dict[str, Any]:
+    archive = subprocess.run(["git", "archive", BASELINE, "bcde_tf"], cwd=machine.CHECKOUT, capture_output=True)
+    if archive.returncode:
+        raise SystemExit(f"error: this needs commit {BASELINE} in a git clone: {archive.stderr.decode().strip()}")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as source:
+        source.extractall(folder / "before", filter="data")
+
+    def run(code: str, case: str, effort: float = 1) -> dict[str, float]:
+        print(f"Timing: {case}, effort {effort}, {code}", file=sys.stderr)
+        root, model = folder / code if code == "before" else machine.CHECKOUT, folder / f"{code}-{case}-{effort}.keras"
+        command = [sys.executable, "-P", timed.__file__, case, str(effort), str(model)]
+        return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(root)}))
+
+    table = [{code: run(code, "table") for code in ("before", "now")} for _ in range(TURNS)]
+    wide = [{code: run(code, "wide") for code in ("before", "now")}]
+    return {"table": table, "wide": wide, "low_effort": run("now", "table", LOW_EFFORT)}
+
+
+def one_row(model: Path) -> list[dict[str, float]]:
+    """Wall-clock seconds, as the user waits them."""
+    timed.table(1)[0].to_csv(row := model.with_name("row.csv"), index=False)
+    commands = {
+        "import": ["-c", "import tensorflow, tensorflow_probability, tf_keras; tensorflow_probability.distributions"],
+        "predict": ["-m", "bcde_tf", "predict", str(model), str(row), "--out", str(model.with_name("out.csv"))],
+    }
+    run = functools.partial(subprocess.run, check=True, capture_output=True)
+    return [
+        {name: machine.seconds(functools.partial(run, [sys.executable, *words])) for name, words in commands.items()}
+        for _ in range(SHORT_TURNS)
+    ]
+
+
+def reading(path: Path) -> list[dict[str, float]]:
+    from bcde_tf.data import problem
+    from bcde_tf.data.tables.reading import read
+
+    def read_and_type() -> None:
+        frame = read(path)
+        problem.prepare(problem.Given(frame.iloc[:, 1:], frame.iloc[:, :1]), problem.Options())
+
+    pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 1000)).round(4)).add_prefix("c").to_csv(path, index=False)
+    return [
+        {"pandas": timed.seconds(lambda: pd.read_csv(path)), "ours": timed.seconds(read_and_type)}
+        for _ in range(SHORT_TURNS)
+    ]
+
+
+def memory(model: Path) -> list[float]:
+    estimator, peaks = bcde_tf.load_model(model).set_params(verbose=False), []
+    for rows in (timed.ROWS, 10 * timed.ROWS):
+        estimator.summary(timed.table(rows, seed=1)[0])
+        peaks.append(round(timed.peak_gb(), 3))
+    return peaks
+
+
+def quantile_errors(model: Path, x: pd.DataFrame) -> dict[str, float]:
+    """Of the 5%, 50% and 95% quantiles, in predictive deviations, against a million draws for each row."""
+    estimator, levels, errors = bcde_tf.load_model(model).set_params(verbose=False), [0.05, 0.5, 0.95], []
+    for i in range(len(x)):
+        distribution = estimator.predict_distribution(x[i : i + 1])
+        draws = distribution.sample(10**6, seed=i)
+        errors.append((distribution.quantile(levels) - np.quantile(draws, levels, 0)) / draws.std(0))
+    return {"typical": float(np.sqrt(np.mean(np.square(errors)))), "largest": float(np.abs(errors).max())}
+
+
+def growth() -> dict[str, list[float]]:
+    """Of a fit without BCDEs, with no blank in x and with 5% of them."""
+    found = {}
+    for name, size in SIZES.items():
+        x, y = timed.table(*size)
+        tables = x, x.mask(np.random.default_rng(0).random(x.shape) < 0.05)
+        estimator = bcde_tf.DensityEstimator(effort=LOW_EFFORT, verbose=False)
+        found[name] = [timed.seconds(functools.partial(estimator.fit, each, y)) for each in tables]
+    return found
+
+
+def as_markdown(result: dict[str, Any]) -> str:
+    def line(title: str, turns: list[tuple[float, float]], target: str, inverse: bool = False) -> list[str]:
+        ratio = statistics.median(b / a if inverse else a / b for a, b in turns)
+        return [
+            title,
+            *(f"{statistics.median(each):.1f} s" for each in zip(*turns, strict=True)),
+            f"{ratio:.2f}",
+            target,
+        ]
+
+    def of(case: str, what: str) -> list[tuple[float, float]]:
+        return [(turn["now"][what], turn["before"][what]) for turn in result[case]]
+
+    low = [(result["low_effort"]["fit"], before) for _, before in of("table", "fit")]
+    times = [
+        ["", "Ours", "Beside", "Ratio", "Target"],
+        line(
+            f"Means and intervals of 10,000 rows, 10 → 1, beside {BASELINE}", of("table", "summary"), "8 or more", True
+        ),
+        line("The same, 32 → 32", of("wide", "summary"), "8 or more", True),
+        line(f"A default fit on 200 pairs, 10 → 1, beside {BASELINE}", of("table", "fit"), "1 or less"),
+        line("The same, 32 → 32", of("wide", "fit"), "1 or less"),
+        line(f"A fit with `effort={LOW_EFFORT}`, beside that default fit of {BASELINE}", low, "0.25 or less"),
+        line(
+            "`bcde predict` on one row, beside the imports",
+            [(t["predict"], t["import"]) for t in result["one_row"]],
+            "1.5 or less",
+        ),
+        line(
+            "Reading and typing 5,000 by 1,000 cells, beside `read_csv`",
+            [(t["ours"], t["pandas"]) for t in result["reading"]],
+            "5 or less",
+        ),
+    ]
+    others = [
+        ["", "Measured"],
+        ["Peak memory after 10,000 and 100,000 rows", "{:.2f} and {:.2f} GB".format(*result["memory"])],
+    ]
+    for case, title in (("table", "10 → 1"), ("wide", "32 → 32")):
+        errors = result["quantile_errors"][case]
+        others.append(
+            [
+                f"Error of a quantile, {title}: root mean square and largest",
+                "{typical:.1%} and {largest:.1%}".format(**errors),
+            ]
+        )
+    for name, pair in result["growth"].items():
+        others.append(
+            [f"A fit with `effort={LOW_EFFORT}`, {name}: no blanks, and 5%", "{:.1f} and {:.1f} s".format(*pair)]
+        )
+    about = result["provenance"]
+    return f"{markdown_grid(times)}\n{markdown_grid(others)}\n{about['device']}, {about['threads']} threads.\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=files.as_path, default=Path("runs"), help=f"gets {FILE}")
+    path = parser.parse_args().runs / FILE
+    with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        result = {"format_version": FORMAT_VERSION, **against_the_baseline(folder := Path(scratch))}
+        table, wide = folder / "now-table-1.keras", folder / "now-wide-1.keras"
+        result["one_row"] = one_row(table)
+        start_tensorflow()
+        result |= {"memory": memory(table), "reading": reading(folder / "wide.csv"), "growth": growth()}
+        rows = {"table": (table, timed.table(8, seed=1)[0]), "wide": (wide, timed.digits()[0][-3:])}
+        result["quantile_errors"] = {case: quantile_errors(*each) for case, each in rows.items()}
+        result["provenance"] = machine.provenance()
+    files.write_text(path, json.dumps(result, indent=1) + "\n")
+    print(f"{as_markdown(result)}\nWrote {path}")
+
+
+if __name__ == "__main__":
+    main()
