@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import io
 import multiprocessing
 import os
 import sys
@@ -41,12 +42,12 @@ def _start() -> None:
     start_tensorflow()
 
 
-def launch(run: Run, data_dir: Path | None, environment: dict[str, str], verbose: bool) -> Outcome:
+def launch(run: Run, data_dir: Path | None, environment: dict[str, str], alone: bool) -> Outcome:
     context = _fork_server()
     # Dask marks its workers as daemons, which may have no children. Ours cannot outlive the worker.
     multiprocessing.current_process().daemon = False
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_child, args=(run, data_dir, environment, verbose, sender))
+    process = context.Process(target=_child, args=(run, data_dir, environment, alone, sender))
     process.start()
     sender.close()
     process.join()
@@ -60,12 +61,24 @@ def launch(run: Run, data_dir: Path | None, environment: dict[str, str], verbose
             return f"its process ended with status {process.exitcode}{cause}"
 
 
-def _child(run: Run, data_dir: Path | None, environment: dict[str, str], verbose: bool, errors: Connection) -> None:
+class _Titled(io.TextIOBase):
+    """A run's messages as whole lines under its name. It is no terminal, so progress is a line a minute, not a bar."""
+
+    def __init__(self, run: Run) -> None:
+        self._title, self._stream = f"{run.cell.name}, seed {run.seed}: ", sys.stderr
+
+    def write(self, text: str) -> int:
+        self._stream.write("".join(f"{self._title}{line}\n" for line in text.splitlines() if line.strip()))
+        self._stream.flush()
+        return len(text)
+
+
+def _child(run: Run, data_dir: Path | None, environment: dict[str, str], alone: bool, errors: Connection) -> None:
     os.environ.update(environment)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        with machine.own_gpu():
-            train(run, data_dir, verbose)
+        with machine.own_gpu(), contextlib.redirect_stderr(sys.stderr if alone else _Titled(run)):
+            train(run, data_dir, verbose=not alone or run.recipe != "smoke")
     except (Exception, KeyboardInterrupt) as error:
         errors.send(f"{type(error).__name__}: {describe(error)[:1000]}")
         sys.exit(1)
@@ -87,10 +100,7 @@ def locally(runs: Sequence[Run], data_dir: Path | None, jobs: int, threads: int)
     """Train `jobs` runs at a time, in order."""
     pool = concurrent.futures.ThreadPoolExecutor(jobs)
     try:
-        futures = {
-            pool.submit(launch, run, data_dir, thread_limit(threads), jobs == 1 and run.recipe != "smoke"): run
-            for run in runs
-        }
+        futures = {pool.submit(launch, run, data_dir, thread_limit(threads), jobs == 1): run for run in runs}
         for future in concurrent.futures.as_completed(futures):
             yield futures[future], str(future.exception() or "") or future.result()
     finally:

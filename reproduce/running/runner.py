@@ -68,9 +68,8 @@ def duration(seconds: float) -> str:
 
 def train_all(runs: Sequence[Run], resources: Resources, after_each: Callable[[], None]) -> list[Run]:
     """Train the runs, and return those that failed."""
-    if resources.scheduler or resources.jobs > 1:
-        print("With JOBS or SCHEDULER, runs show no progress: a line follows as each one ends.", flush=True)
     if resources.scheduler:
+        print("The workers' logs show each run's progress. A line follows here as each one ends.", flush=True)
         outcomes = launch.on_cluster(runs, resources.data_dir, resources.scheduler, resources.threads)
     else:
         launch.check_start()

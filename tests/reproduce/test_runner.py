@@ -114,8 +114,9 @@ def test_two_jobs_train_at_once_for_a_figure(tmp_path, capfd):
     with subprocess.Popen(command, env=ENVIRONMENT, cwd=ROOT) as process:
         wait_for(lambda: len(list(tmp_path.glob("smoke/models/*/checkpoint.npz"))) == 2 or process.poll() is not None)
         assert not list(tmp_path.glob("smoke/records/*")), "one run ended before the other began"
-        assert "a line follows as each one ends" in capfd.readouterr().out
     assert process.returncode == 0
+    said = capfd.readouterr().err
+    assert all(f"{cell.name}, seed 0: training: step 12 of 12" in said for cell in FIGURES["figure5"])
     assert [record.cell for record in Shelf(tmp_path / "smoke").records] == [c.name for c in FIGURES["figure5"]]
     assert (tmp_path / "smoke/figure5.pdf").stat().st_size > 5000
 
