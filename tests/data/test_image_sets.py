@@ -26,7 +26,7 @@ def test_svhn_keeps_images_and_labels_together(tmp_path):
     np.testing.assert_array_equal(data.labels["labeled"], (np.array(rows) + 1) % 10)
 
 
-def test_svhn_downloads_only_its_two_files_through_tfds(tmp_path, monkeypatch):
+def test_svhn_downloads_only_its_two_files_through_tfds_and_gives_up_soon(tmp_path, monkeypatch):
     assert set(svhn.FILES) < {info.filename for info in catalog.builder("svhn_cropped").url_infos.values()}
     assert f"{celeba.NAME}.zip" in {info.filename for info in catalog.builder("celeb_a").url_infos.values()}
     _, test = write_svhn(tmp_path)
@@ -49,6 +49,13 @@ def test_svhn_downloads_only_its_two_files_through_tfds(tmp_path, monkeypatch):
             np.testing.assert_array_equal(svhn.load(None).images["test"], test)
         finally:
             server.shutdown()
+
+    waits = []
+    monkeypatch.setattr("urllib3.util.retry.time.sleep", waits.append)
+    Mirror.data_dir_root = tmp_path / "offline"
+    with pytest.raises(OSError, match=r"cannot download .* give a folder instead"):
+        svhn.load(None)
+    assert 0 < sum(waits) < 10
 
 
 def test_celeba_is_cropped_ordered_cached_and_not_copied(tmp_path, monkeypatch):

@@ -1,12 +1,14 @@
 """Images and files from tensorflow-datasets."""
 
+import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.download import downloader
 
 from bcde_tf import files
 from bcde_tf.data.images.sets import ImageSet, allocate, held_out
@@ -17,6 +19,17 @@ _FAILURES = (
     tfds.download.download_manager.NonMatchingChecksumError,
     tfds.download.extractor.ExtractError,
 )
+RETRIES = 3
+
+
+@contextlib.contextmanager
+def _retrying_briefly() -> Iterator[None]:
+    """It has no option for this, and its ten ever longer waits take over three minutes where there is no network."""
+    usual, downloader.MAX_RETRIES = downloader.MAX_RETRIES, RETRIES
+    try:
+        yield
+    finally:
+        downloader.MAX_RETRIES = usual
 
 
 def builder(name: str) -> tfds.core.DatasetBuilder:
@@ -45,6 +58,7 @@ def load(name: str, archives: Path | None) -> ImageSet:
     return read(trusting(data_dir=folder, config=source.builder_config, version=source.version), archives)
 
 
+@_retrying_briefly()
 def read(source: tfds.core.DatasetBuilder, archives: Path | None) -> ImageSet:
     """Prepare and read an image set. Archives in the folder `archives` are not downloaded."""
     features = source.info.features
@@ -78,6 +92,7 @@ def read(source: tfds.core.DatasetBuilder, archives: Path | None) -> ImageSet:
     return ImageSet.cut(images, labels if labeled else None, rows)
 
 
+@_retrying_briefly()
 def download(name: str, filenames: Sequence[str]) -> list[Path]:
     """Fetch and verify just some of a data set's files. Preparing it would fetch all of them."""
     source = builder(name)

@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import hashlib
+import logging
 import zlib
 from pathlib import Path
 
@@ -58,7 +59,10 @@ def _download() -> ImageSet:
         def _info(self) -> tfds.core.DatasetInfo:
             return tfds.core.DatasetInfo(builder=self, features=super()._info().features, disable_shuffling=True)
 
-    return catalog.read(OrderedMnist(), None)
+    try:
+        return catalog.read(OrderedMnist(), None)
+    except OSError as error:
+        raise OSError(f"{error}. Without a network, use `make data ARCHIVES=folder`") from None
 
 
 def rebuild(archives: Path | None) -> None:
@@ -80,6 +84,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "archives", nargs="?", type=files.as_path, help="a folder with the four archives, to work offline"
     )
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
     try:
         rebuild(parser.parse_args().archives)
     except (ValueError, OSError) as error:
