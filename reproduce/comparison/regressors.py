@@ -109,10 +109,10 @@ def ngboost(data: Table, seed: int) -> Percentiles:
 
 @each_target
 def treeffuser(data: Table, seed: int) -> Percentiles:
-    """Its authors' defaults, which stop early on a tenth of the pairs."""
+    """Its authors' defaults, which stop early, but for smaller trees: on a tuning split those covered better."""
     from treeffuser import Treeffuser
 
-    model = Treeffuser(sde_initialize_from_data=True, n_jobs=1, seed=seed)
+    model = Treeffuser(num_leaves=8, n_jobs=1, seed=seed)
     model.fit(data.x.astype(np.float32), data.y.astype(np.float32))
 
     def percentiles(x: np.ndarray) -> np.ndarray:
