@@ -58,13 +58,13 @@ class Compiled:
                 store = {} if self._key is None else _shared
                 key = self._key, self._jit_compile, signature
                 graph, captures = store[key] = store.get(key) or self._trace(arguments)
-            self._programs[signature] = (
-                graph,
-                [self._variables[c].handle if isinstance(c, str) else c for c in captures],
-            )
+            handles = [self._variables[c].handle if isinstance(c, str) else c for c in captures]
+            # Checking them at every call would take longer than a small model's step.
+            self._programs[signature] = graph, graph.function_type.unpack_captures(handles)
         graph, handles = self._programs[signature]
         with memory_errors():
-            return graph.call_with_captures(arguments, {}, handles)
+            inputs = graph.function_type.unpack_inputs(graph.function_type.bind(*arguments))
+            return graph.call_preflattened(inputs + handles)
 
     def _trace(self, arguments: Any) -> _Program:
         function = tf.function(self._function, jit_compile=self._jit_compile, autograph=False)
