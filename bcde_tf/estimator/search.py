@@ -8,13 +8,12 @@ import numpy as np
 from bcde_tf.data.arrays.folds import LATER_TIMES, Folds
 from bcde_tf.estimator.judging import Judge, Trial
 from bcde_tf.estimator.networks import Job, Workshop
-from bcde_tf.estimator.plan import VALIDATIONS, Candidate, Plan
+from bcde_tf.estimator.plan import FEW_TARGETS, VALIDATIONS, Candidate, Plan
 from bcde_tf.estimator.stacking import is_behind
 from bcde_tf.predictive.members import Network, Shape
 
 CLEARLY = 3
 """Standard errors."""
-FOLDS_WITHOUT_UNPAIRED = 2
 MOST_OF_THE_PAIRS = 0.6
 
 
@@ -36,10 +35,13 @@ class Search:
 
     def __post_init__(self) -> None:
         self._best_epochs: dict[Candidate, int] = {}
+        # A row of many targets tells sorts of BCDE far apart, so less evidence will do.
+        wide = len(self.judge.blank.widths) > FEW_TARGETS
+        self._clearly, self._folds_without_unpaired = (1, 1) if wide else (CLEARLY, 2)
 
     def usual_steps(self) -> int:
         others = len(self.folds.judging) - 1
-        long = 2 * self.plan.rounds + others + FOLDS_WITHOUT_UNPAIRED * self.has_unpaired * bool(others)
+        long = 2 * self.plan.rounds + others + self._folds_without_unpaired * self.has_unpaired * bool(others)
         return long * self.plan.steps(Candidate()) + others * self.plan.steps(self.plan.guided())
 
     def run(self) -> list[Trial]:
@@ -76,17 +78,12 @@ class Search:
         sorts = [[trial for trial in trials if trial.candidate.guided == guided] for guided in (False, True)]
         best, rivals = _best(trials), [_best(trials), *([self.guide] if self.guide else [])]
         found = [_best(sort) for sort in sorts if sort]
-        return [t for t in found if t is best or not any(is_behind(t.scores, r.scores, CLEARLY) for r in rivals)]
+        return [t for t in found if t is best or not any(is_behind(t.scores, r.scores, self._clearly) for r in rivals)]
 
     def _continued(self, trials: Sequence[Trial], folds: int) -> list[Trial]:
         """The trials, each with members up to that many folds."""
-        places = [
-            (i, fold)
-            for i, trial in enumerate(trials)
-            for fold in range(
-                len(trial.members), folds if trial.candidate.unpaired else min(folds, FOLDS_WITHOUT_UNPAIRED)
-            )
-        ]
+        ends = [folds if trial.candidate.unpaired else min(folds, self._folds_without_unpaired) for trial in trials]
+        places = [(i, fold) for i, trial in enumerate(trials) for fold in range(len(trial.members), ends[i])]
         trained = self.workshop.train([Job(trials[i].candidate, *self.folds.judging[fold]) for i, fold in places])
         result = list(trials)
         for (i, _), (network, best_epoch) in zip(places, trained, strict=True):
@@ -97,9 +94,8 @@ class Search:
     def finalists(self, trials: Sequence[Trial], shares: np.ndarray) -> list[tuple[Network | Shape, float]]:
         """The folds' own BCDEs and their shares. Where those missed some pairs, the best are trained again on all."""
         judging, train = self.folds.judging, self.folds.train
-        recent = LATER_TIMES not in self.folds.judged and min(len(f.train) for f in judging) >= MOST_OF_THE_PAIRS * len(
-            train
-        )
+        saw_most = min(len(fold.train) for fold in judging) >= MOST_OF_THE_PAIRS * len(train)
+        recent = saw_most and LATER_TIMES not in self.folds.judged
         members = [list(trial.members) * recent for trial in trials]
         if not recent or len(np.unique(np.concatenate([fold.train for fold in judging]))) < len(train):
             again = np.argsort(-shares, kind="stable")[: 2 if recent else None]

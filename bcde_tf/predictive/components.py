@@ -12,7 +12,7 @@ SMALLEST_LEVEL = 1e-7
 TOLERANCE = 1e-3
 """A Newton step that changes the level's probit by less than this is the last. Its own error is about the square."""
 MAX_ITERATIONS = 60
-VALUES_AT_ONCE = 2**17
+VALUES_AT_ONCE = 2**19
 
 
 class Components(NamedTuple):
