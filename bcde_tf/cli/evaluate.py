@@ -29,10 +29,8 @@ def _of_a_table(arguments: Namespace) -> inputs.Result:
         raise ValueError("no row has a target to score")
     distribution = inputs.load(arguments.model).predict_distribution(frame := frame[scored], seed=arguments.seed)
     samples = 1000 if arguments.importance_samples is None else arguments.importance_samples
-    loss, measured = (
-        inputs.loss(distribution.log_prob(frame, samples)),
-        distribution.measured(evaluation.measure, frame, 4),
-    )
+    loss = inputs.loss(distribution.log_prob(frame, samples))
+    measured = distribution.measured(evaluation.measure, frame, 4)
     if arguments.plot:
         evaluation.plot_calibration(y, measured, arguments.plot)
     return {"loss": loss, "pairs": len(frame), "importance_samples": samples, "targets": evaluation.totals(y, measured)}

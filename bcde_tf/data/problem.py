@@ -102,9 +102,8 @@ def prepare(given: Given, options: Options) -> Problem:
         raise ValueError(f"x and y have {count} samples, and at least {MIN_PAIRS} pairs are needed")
     groups, weights, times = _groups(given.groups, count), _weights(given.sample_weight, count), _times(given, count)
 
-    declared = kinds.declarations(
-        {} if options.kinds is None else options.kinds, [*sides["x"].names, *sides["y"].names]
-    )
+    names = [*sides["x"].names, *sides["y"].names]
+    declared = kinds.declarations({} if options.kinds is None else options.kinds, names)
     shown = set().union(*(side.draft(declared) for side in sides.values()))
     y_schema, (y, more_y, held_y) = sides["y"].learn(shown, 0)
     has_y = _filled(y)
@@ -183,9 +182,8 @@ class Side:
             return Schema((), self.names, self._target, self._shape, block=supports), values
         units = units if len(self._drafts) <= MAX_COLUMNS_WITH_STEPS else 0
         learnt = [kinds.learn(each, shown, self._target, self._keep_wild, units) for each in self._drafts]
-        schema = Schema(
-            tuple(column for column, _ in learnt), self.names, self._target, self._shape, tuple(sorted(shown))
-        )
+        columns = tuple(column for column, _ in learnt)
+        schema = Schema(columns, self.names, self._target, self._shape, tuple(sorted(shown)))
         if not schema.supports:
             raise ValueError("x has no column to learn from")
         if self._shape is None and len(schema.supports) > MAX_VALUES_A_ROW:

@@ -178,9 +178,8 @@ def _between(points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     chosen = np.c_[near[:, :1], generator.permuted(near[:, 1:], axis=1)[:, :2]]
     tilt = 0.3 * generator.standard_normal((count, 3))
     shares = np.array([0.5, 0.25, 0.25]) + tilt - tilt.mean(1, keepdims=True)
-    return np.vecmat(shares, points[chosen]) + 0.05 * points.std(0) * generator.standard_normal(
-        (count, points.shape[1])
-    )
+    jitter = 0.05 * points.std(0) * generator.standard_normal((count, points.shape[1]))
+    return np.vecmat(shares, points[chosen]) + jitter
 
 
 def _every_feature(rows: Rows) -> None:

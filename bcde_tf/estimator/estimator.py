@@ -101,9 +101,8 @@ class DensityEstimator(BaseEstimator):
         """The first half of `fit`, which checks and sorts the rows, and needs no TensorFlow."""
         checks.real("effort", self.effort, 100, positive=True)
         own = tuple(side for side in "xy" if getattr(self, f"{side}_likelihood") is not None)
-        options = Options(
-            self.kinds, self.cv, checks.flag("keep_wild", self.keep_wild), checks.random_seed(self.seed), own
-        )
+        keep_wild, seed = checks.flag("keep_wild", self.keep_wild), checks.random_seed(self.seed)
+        options = Options(self.kinds, self.cv, keep_wild, seed, own)
         problem = problems.prepare(given, options)
         if self.verbose:
             print(*problem.describe(), sep="\n", file=sys.stderr)
@@ -122,9 +121,8 @@ class DensityEstimator(BaseEstimator):
         kinds = self.kinds and {str(name): str(kind) for name, kind in self.kinds.items()}
         params = {"effort": effort, "kinds": kinds, "keep_wild": bool(self.keep_wild), "seed": seed}
         # With its arrays laid out as a file's are, it answers like a loaded copy to the last bit.
-        self._adopt(
-            storing.unpack(*storing.pack(mixture)), {"series": problem.y_is_series, "report": report, "params": params}
-        )
+        mixture = storing.unpack(*storing.pack(mixture))
+        self._adopt(mixture, {"series": problem.y_is_series, "report": report, "params": params})
         if report["linear_loss"] < report["validation_loss"] - 2 * report["lead_standard_error"]:
             losses = f"{report['linear_loss']:.3f}, and the estimator's {report['validation_loss']:.3f}"
             warnings.warn(f"The linear-Gaussian baseline wins: its left-out loss is {losses}", stacklevel=3)

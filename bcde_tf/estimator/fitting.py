@@ -79,9 +79,8 @@ class Fit:
         seen, y = inputs.see(problem.x_schema, problem.x), problem.y_schema.encode(problem.y)
         plain = Links.of(problem.y_schema.supports)
         care = float(np.clip(self.effort / EFFORT_FOR_NETWORKS - 0.5, 0, 1))
-        guiding = Guiding(
-            seen, y.astype(np.float64), self._spread_out(y, plain), problem.weights, problem.folds, care, self.seed
-        )
+        spread_out = self._spread_out(y, plain)
+        guiding = Guiding(seen, y.astype(np.float64), spread_out, problem.weights, problem.folds, care, self.seed)
         links = guiding.links(plain)
         self._guided, self._latents = guiding.fit(links), links.latent(guiding.spread_out)
         self._neighbours = guiding.neighbour_penalty(links) if problem.folds.judged == NEW_ROWS else None
@@ -97,9 +96,9 @@ class Fit:
     def _spread_out(self, y: np.ndarray, links: Links) -> np.ndarray:
         """Whole numbers at random places in their cells, so that a density over them is a fair one."""
         spread = links.rounded & ~links.are("bit")
-        return (
-            y + spread * np.random.default_rng(self.seed).uniform(-0.499, 0.499, y.shape) if spread.any() else 1.0 * y
-        )
+        if not spread.any():
+            return 1.0 * y
+        return y + spread * np.random.default_rng(self.seed).uniform(-0.499, 0.499, y.shape)
 
     def _shape(self, guidance: Guidance, rows: np.ndarray, gaussian: bool = False) -> Shape:
         residuals = (self._latents[rows] - guidance.location[rows]) / guidance.scale[rows]

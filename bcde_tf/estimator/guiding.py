@@ -76,9 +76,8 @@ class Guiding:
         links, names = links.take(columns), ("mean", "ridge", "forest", "process")[: 2 if len(columns) > 1 else 4]
         latents = links.latent(self.spread_out[:, columns])
         models = cheap.choose(self.seen.features.shape[1], len(columns), 0, self.seed)
-        opinions = self._left_out(
-            {name: models[name] for name in names}, latents, [*self.folds.judging, *self.folds.filling]
-        )
+        folds = [*self.folds.judging, *self.folds.filling]
+        opinions = self._left_out({name: models[name] for name in names}, latents, folds)
         rows = self.folds.train
         opinions, latents, blanks = opinions.take(rows), latents[rows], self.seen.blanks[rows]
         location, scale = _blend(opinions, latents, blanks, self.weights[rows], links)(opinions, blanks)
@@ -101,9 +100,8 @@ class Guiding:
                 name for name, share in zip(models, blend.shares, strict=True) if share or name in ("ridge", "forest")
             ]
             fitted = self._fitted({name: models[name] for name in kept}, y, rows)
-            groups.append(
-                (columns, fitted, dataclasses.replace(blend, shares=blend.shares[np.isin(list(models), kept)]))
-            )
+            shares = blend.shares[np.isin(list(models), kept)]
+            groups.append((columns, fitted, dataclasses.replace(blend, shares=shares)))
             for name, means in zip(models, opinions.means, strict=True):
                 single = Opinions(means[None], 0 * means)
                 plain = _blend(single.take(rows), y[rows], blanks[rows], self.weights[rows], own, constant_scale=True)
@@ -156,9 +154,8 @@ def _blend(
     # Rounded outwards, since the extremes themselves are somebody's values.
     limits = np.array([np.floor(4 * (1.5 * low - 0.5 * high)), np.ceil(4 * (1.5 * high - 0.5 * low))]) / 4
     errors = ((np.clip(opinions.means, *limits) - y) * np.sqrt(counts)).transpose(1, 0, 2)
-    blend = Blend(
-        stacking.by_squares(errors @ errors.swapaxes(1, 2)), limits, bits, np.ones(len(bits)), *np.empty((3, 0))
-    )
+    shares = stacking.by_squares(errors @ errors.swapaxes(1, 2))
+    blend = Blend(shares, limits, bits, np.ones(len(bits)), *np.empty((3, 0)))
     sizes = abs(y - blend.mean(opinions))
     # A whole number is uncertain by its cell, however exact the models are.
     sizes = np.hypot(sizes, np.where(links.rounded, 0.1 / np.maximum(links.spread, 1), 1e-4))

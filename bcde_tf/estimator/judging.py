@@ -80,9 +80,8 @@ class Judge:
             members = tuple(trial.members[fold] for trial in trials)
             mixture = dataclasses.replace(self.blank, members=members, shares=np.array(shares), widths=widths)
             held = self.held(fold)
-            for rows in np.array_split(
-                held, min(len(held), 1 + len(held) * SCORING_DRAWS * len(widths) // VALUES_AT_ONCE)
-            ):
+            parts = 1 + len(held) * SCORING_DRAWS * len(widths) // VALUES_AT_ONCE
+            for rows in np.array_split(held, min(len(held), parts)):
                 yield Block(mixture, rows, 1, context.take(rows), None, DRAWS, 0)
 
     def scores(self, blocks: Iterator[Block]) -> np.ndarray:
@@ -92,9 +91,8 @@ class Judge:
     def extended(self, trial: Trial, member: Network | Shape) -> Trial:
         """The trial with its member of the next fold."""
         longer = trial._replace(members=(*trial.members, member))
-        return longer._replace(
-            scores=np.r_[trial.scores, self.scores(self.blocks([longer], folds=[len(trial.members)]))]
-        )
+        scores = self.scores(self.blocks([longer], folds=[len(trial.members)]))
+        return longer._replace(scores=np.r_[trial.scores, scores])
 
     def marginals(self, blocks: Iterator[Block]) -> Iterator[tuple[np.ndarray, Marginals]]:
         return ((b.rows, Marginals(b.emissions(), 1, self.blank.y, self.blank.links)) for b in blocks)

@@ -119,9 +119,8 @@ class Workshop:
         if guided and self.plan.hints:
             # Without this, a hint that hardly varies would be standardised into the number of its fold.
             for rows in (x, unpaired[0]):
-                rows[:, -self.plan.hints :] += np.random.default_rng(0).normal(
-                    0, HINT_NOISE, (len(rows), self.plan.hints)
-                )
+                hints = rows[:, -self.plan.hints :]
+                hints += np.random.default_rng(0).normal(0, HINT_NOISE, hints.shape)
         for i, own in enumerate((x, y)):
             if not job.candidate.unpaired or (guided and own is y):
                 unpaired[i] = own[job.train[: len(unpaired[i])]]

@@ -115,18 +115,16 @@ class Findings:
         }
 
     def _loss(self, scores: np.ndarray) -> float:
-        return -float(
-            np.average(scores, weights=self.judge.weights[self.judge.rows(len(self.judge.folds))][: len(scores)])
-        )
+        weights = self.judge.weights[self.judge.rows(len(self.judge.folds))]
+        return -float(np.average(scores, weights=weights[: len(scores)]))
 
     def _twins(self) -> tuple["Trial", "Trial"] | None:
         """One sort of BCDE with and without the unpaired rows, on the same folds."""
         networks = [trial for trial in self.trials if not isinstance(trial.candidate, str)]
         for alone in (trial for trial in networks if not trial.candidate.unpaired):
             twin = next(trial for trial in networks[::-1] if trial.candidate == alone.candidate._replace(unpaired=True))
-            return twin._replace(
-                members=twin.members[: len(alone.members)], scores=twin.scores[: len(alone.scores)]
-            ), alone
+            members, scores = twin.members[: len(alone.members)], twin.scores[: len(alone.scores)]
+            return twin._replace(members=members, scores=scores), alone
         return None
 
     def _member(self, trial: "Trial", share: float, problem: Problem) -> dict[str, Any]:
@@ -139,9 +137,8 @@ class Findings:
 
     def _measured(self, *mixed: Any) -> np.ndarray:
         found = self.judge.marginals(self.judge.blocks(*mixed))
-        return np.concatenate(
-            [evaluation.measure(self.judge.blank.y, each, self.judge.values[r]) for r, each in found], 1
-        )
+        schema, values = self.judge.blank.y, self.judge.values
+        return np.concatenate([evaluation.measure(schema, each, values[rows]) for rows, each in found], 1)
 
     def _targets(self, mixed: Any, twins: tuple["Trial", "Trial"] | None) -> dict[str, dict[str, Any]]:
         schema, weights = self.judge.blank.y, self.judge.weights[self.judge.rows(len(self.judge.folds))]

@@ -198,10 +198,8 @@ class PredictiveDistribution:
     ) -> np.ndarray:
         """Each block's answers, in the order of the rows. Blocks are kept for the next question if all are small."""
         result = np.empty((*leading, len(self), width or len(self._y.names)))
-        kept, made = (
-            [],
-            ((block.rows, self._marginals(block)) for block in self._shown_as_done("predicting", self._blocks())),
-        )
+        kept = []
+        made = ((block.rows, self._marginals(block)) for block in self._shown_as_done("predicting", self._blocks()))
         for rows, found in self._kept or made:
             result[..., rows, :] = answer(rows, found)
             if found.nbytes * len(self) <= MAX_KEPT_BYTES * len(rows):

@@ -178,8 +178,6 @@ def _pick(
     for k in range(1, loc.shape[2]):
         passed = passed + np.exp(log_weight[:, :, k - 1])
         later = (chance > passed) & (log_weight[:, :, k] > NEVER / 2)
-        chosen_loc, chosen_scale = (
-            np.where(later, loc[:, :, k], chosen_loc),
-            np.where(later, scale[:, :, k], chosen_scale),
-        )
+        chosen_loc = np.where(later, loc[:, :, k], chosen_loc)
+        chosen_scale = np.where(later, scale[:, :, k], chosen_scale)
     return chosen_loc, chosen_scale

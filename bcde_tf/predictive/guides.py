@@ -88,9 +88,8 @@ class Forest:
         flat, children = x.astype(np.float32).ravel(), self.children.ravel()
         nodes, starts = np.tile(self.roots, (len(x), 1)), x.shape[1] * np.arange(len(x))[:, None]
         while True:
-            below = children.take(
-                2 * nodes + (flat.take(starts + self.feature.take(nodes)) > self.threshold.take(nodes))
-            )
+            goes_right = flat.take(starts + self.feature.take(nodes)) > self.threshold.take(nodes)
+            below = children.take(2 * nodes + goes_right)
             if np.array_equal(below, nodes):
                 return self.value[nodes].astype(np.float64)
             nodes = below

@@ -138,9 +138,8 @@ class Inputs:
         drawn, result = np.repeat(expected[:, None], count, 1), np.repeat(values[:, None], count, 1).astype(np.float64)
         for rows, blank in _patterns(standard):
             own = self.loadings[blank]
-            variances, axes = np.linalg.eigh(
-                self.noise * (np.eye(len(own)) + own @ np.linalg.solve(self._gram(blank), own.T))
-            )
+            covariance = self.noise * (np.eye(len(own)) + own @ np.linalg.solve(self._gram(blank), own.T))
+            variances, axes = np.linalg.eigh(covariance)
             moves = noises.normals(count, len(own), seed) @ (axes * np.sqrt(variances)).T[::-1]
             drawn[np.ix_(rows, np.arange(count), blank)] += moves
         drawn = self.mean + self.deviation * np.clip(drawn, *self.ends)

@@ -110,9 +110,8 @@ class Marginals:
             places[:, place] = column.place(values[:, place])
             if column.common:
                 piled[:, place] = np.vecdot(self.choices[target][:, :-1], values[:, place, None] >= column.common)
-        total = piled + self._rest * self.latent_cdf(
-            self._links.upper_edge(np.nan_to_num(places, posinf=1e300, neginf=-1e300))
-        )
+        edges = self._links.upper_edge(np.nan_to_num(places, posinf=1e300, neginf=-1e300))
+        total = piled + self._rest * self.latent_cdf(edges)
         return self._spread_out(np.where(np.isnan(values), np.nan, total.clip(0, 1)))
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
@@ -158,10 +157,8 @@ class Marginals:
                     found = _by_cells(part, link, column) if components.logistic else _by_nodes(part, link, column)
                     mean[rows, place], variance[rows, place] = found
         for place, target, column in self._numbers():
-            values, chances = (
-                np.c_[np.tile(column.common, (len(mean), 1)), mean[:, place]],
-                self.choices.get(target, 1.0),
-            )
+            values = np.c_[np.tile(column.common, (len(mean), 1)), mean[:, place]]
+            chances = self.choices.get(target, 1.0)
             mean[:, place] = (chances * values).sum(1)
             between = (chances * np.square(values - mean[:, place, None])).sum(1)
             variance[:, place] = self._rest[:, place] * variance[:, place] + between

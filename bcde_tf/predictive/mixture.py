@@ -196,11 +196,8 @@ class Block:
         mean = square = np.zeros((len(self.context.x), len(self.mixture.widths)))
         for emission in self._from_the_prior():
             weight, mixed = np.exp(emission.log_prior)[:, None], emission.whitening.columns
-            own = (
-                emission.loc[:, :, 0]
-                if emission.loc.shape[2] == 1
-                else (np.exp(emission.log_weight) * emission.loc).sum(2)
-            )
+            single = emission.loc.shape[2] == 1
+            own = emission.loc[:, :, 0] if single else (np.exp(emission.log_weight) * emission.loc).sum(2)
             own = np.vecdot(weight.astype(np.float32), own).astype(np.float64)
             own[:, mixed] = own[:, mixed] @ emission.whitening.unmixing
             mean = mean + weight.sum(-1) * emission.offset + emission.factor * own

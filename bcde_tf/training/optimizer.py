@@ -78,12 +78,8 @@ class FlatAdam:
     def apply(self, gradients: Mapping[str, tf.Tensor], step: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
         each = [gradients[name] if name in gradients else tf.zeros(v.shape) for name, v in self.variables.items()]
         clipped, norm = clip({"all": tf.concat([tf.reshape(gradient, [-1]) for gradient in each], 0)})
-        gradient, m, v, t = (
-            clipped["all"],
-            self.own_variables["m"],
-            self.own_variables["v"],
-            tf.cast(step + 1, tf.float32),
-        )
+        gradient, t = clipped["all"], tf.cast(step + 1, tf.float32)
+        m, v = self.own_variables["m"], self.own_variables["v"]
         first = m.assign_add((gradient - m) * (1 - BETA_1))
         second = v.assign_add((tf.square(gradient) - v) * (1 - BETA_2))
         moves = rate * tf.sqrt(1 - BETA_2**t) / (1 - BETA_1**t) * first / (tf.sqrt(second) + EPSILON)

@@ -110,57 +110,43 @@ def growth() -> dict[str, list[float]]:
 
 
 def as_markdown(result: dict[str, Any]) -> str:
-    def line(title: str, turns: list[tuple[float, float]], target: str, inverse: bool = False) -> list[str]:
-        ratio = statistics.median(b / a if inverse else a / b for a, b in turns)
-        return [
-            title,
-            *(f"{statistics.median(each):.1f} s" for each in zip(*turns, strict=True)),
-            f"{ratio:.2f}",
-            target,
-        ]
+    about = result["provenance"]
+    return f"{_times(result)}\n{_others(result)}\n{about['device']}, {about['threads']} threads.\n"
 
+
+def _times(result: dict[str, Any]) -> str:
     def of(case: str, what: str) -> list[tuple[float, float]]:
         return [(turn["now"][what], turn["before"][what]) for turn in result[case]]
 
     low = [(result["low_effort"]["fit"], before) for _, before in of("table", "fit")]
-    times = [
-        ["", "Ours", "Beside", "Ratio", "Target"],
-        line(
-            f"Means and intervals of 10,000 rows, 10 → 1, beside {BASELINE}", of("table", "summary"), "8 or more", True
-        ),
-        line("The same, 32 → 32", of("wide", "summary"), "8 or more", True),
-        line(f"A default fit on 200 pairs, 10 → 1, beside {BASELINE}", of("table", "fit"), "1 or less"),
-        line("The same, 32 → 32", of("wide", "fit"), "1 or less"),
-        line(f"A fit with `effort={LOW_EFFORT}`, beside that default fit of {BASELINE}", low, "0.25 or less"),
-        line(
-            "`bcde predict` on one row, beside the imports",
-            [(t["predict"], t["import"]) for t in result["one_row"]],
-            "1.5 or less",
-        ),
-        line(
-            "Reading and typing 5,000 by 1,000 cells, beside `read_csv`",
-            [(t["ours"], t["pandas"]) for t in result["reading"]],
-            "5 or less",
-        ),
+    row = [(turn["predict"], turn["import"]) for turn in result["one_row"]]
+    read = [(turn["ours"], turn["pandas"]) for turn in result["reading"]]
+    cases = [
+        (f"Means and intervals of 10,000 rows, 10 → 1, beside {BASELINE}", of("table", "summary"), 1 / 8),
+        ("The same, 32 → 32", of("wide", "summary"), 1 / 8),
+        (f"A default fit on 200 pairs, 10 → 1, beside {BASELINE}", of("table", "fit"), 1),
+        ("The same, 32 → 32", of("wide", "fit"), 1),
+        (f"A fit with `effort={LOW_EFFORT}`, 10 → 1, beside that default fit of {BASELINE}", low, 1 / 4),
+        ("`bcde predict` on one row, beside the imports", row, 1.5),
+        ("Reading and typing 5,000 by 1,000 cells, beside `read_csv`", read, 5),
     ]
-    others = [
-        ["", "Measured"],
-        ["Peak memory after 10,000 and 100,000 rows", "{:.2f} and {:.2f} GB".format(*result["memory"])],
-    ]
-    for case, title in (("table", "10 → 1"), ("wide", "32 → 32")):
-        errors = result["quantile_errors"][case]
-        others.append(
-            [
-                f"Error of a quantile, {title}: root mean square and largest",
-                "{typical:.1%} and {largest:.1%}".format(**errors),
-            ]
-        )
+    lines = [["", "Ours", "Beside", "Ratio", "Target, at most"]]
+    for title, turns, target in cases:
+        medians = (f"{statistics.median(each):.1f} s" for each in zip(*turns, strict=True))
+        lines.append([title, *medians, f"{statistics.median(a / b for a, b in turns):.3g}", f"{target:g}"])
+    return markdown_grid(lines)
+
+
+def _others(result: dict[str, Any]) -> str:
+    lines = [["", "Measured"]]
+    lines.append(["Peak memory after 10,000 and 100,000 rows", "{:.2f} and {:.2f} GB".format(*result["memory"])])
+    for case, sizes in (("table", "10 → 1"), ("wide", "32 → 32")):
+        errors = "{typical:.1%} and {largest:.1%}".format(**result["quantile_errors"][case])
+        lines.append([f"Error of a quantile, {sizes}: root mean square and largest", errors])
     for name, pair in result["growth"].items():
-        others.append(
-            [f"A fit with `effort={LOW_EFFORT}`, {name}: no blanks, and 5%", "{:.1f} and {:.1f} s".format(*pair)]
-        )
-    about = result["provenance"]
-    return f"{markdown_grid(times)}\n{markdown_grid(others)}\n{about['device']}, {about['threads']} threads.\n"
+        title = f"A fit with `effort={LOW_EFFORT}`, {name}: no blanks, and 5%"
+        lines.append([title, "{:.1f} and {:.1f} s".format(*pair)])
+    return markdown_grid(lines)
 
 
 def main() -> None:

@@ -112,9 +112,8 @@ def _is_over_an_index(rows: list[Row], place: int) -> bool:
 def _checked(rows: Iterable[Row], header: Row, width: int, path: Path) -> Iterator[Row]:
     for number, row in enumerate(rows, 1):
         if len(row) != width:
-            how, remedy = (
-                ("more", "quote a cell that holds the separator") if len(row) > width else ("fewer", "mend it")
-            )
+            how = "more" if len(row) > width else "fewer"
+            remedy = "quote a cell that holds the separator" if len(row) > width else "mend it"
             raise ValueError(
                 f"row {number} of {path} has {how} cells than the header, {len(row)} for {width}: {remedy}"
             )
