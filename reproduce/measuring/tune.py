@@ -12,27 +12,12 @@ import numpy as np
 
 from bcde_tf.methods import METHODS, make_trainer
 from bcde_tf.runtime import start_tensorflow
-from reproduce.markdown import markdown_grid
 from reproduce.paper import recipes
-from reproduce.paper.cells import LABELS, Cell
+from reproduce.paper.cells import Cell
 from reproduce.running import machine
 from reproduce.running.train import load_data
 
 FORMAT_VERSION = 1
-
-
-def as_markdown(log: Path) -> str:
-    """The trials of `fast`."""
-    lines = []
-    for line in map(json.loads, log.read_text(encoding="utf-8").splitlines()):
-        settings, training = line["settings"], line["settings"]["training"]
-        steps = training["epochs"] * training["steps_per_epoch"]
-        pretraining = training.get("pretrain_epochs", 0) * training.get("pretrain_steps_per_epoch", 0)
-        choices = settings["data"]["n_labeled"], pretraining, steps, training["learning_rate"], training["weight_decay"]
-        if line.get("recipe", "fast") == "fast":
-            lines.append((LABELS[settings["method"]], choices, line["validation_loss"]))
-    heading = ["Method", "Pairs", "Pre-training steps", "Steps", "Rate", "Weight decay", "Validation loss"]
-    return markdown_grid([heading, *([m, *(f"{c:,}" for c in choices), f"{v:.2f}"] for m, choices, v in sorted(lines))])
 
 
 def trial(recipe: str, cell: Cell, changes: dict[str, Any], log: Path) -> str:

@@ -10,7 +10,7 @@ from bcde_tf import files
 from bcde_tf.cli.errors import run_command
 from reproduce.comparison import page as comparison
 from reproduce.comparison import scores
-from reproduce.measuring import benchmark, estimator, tune
+from reproduce.measuring import benchmark, estimator
 from reproduce.paper.cells import FIGURES, TABLES
 from reproduce.reporting import claims, page, tables
 from reproduce.running.machine import CHECKOUT
@@ -68,7 +68,6 @@ def report(checkout: Path) -> None:
         checkout / "docs/performance.md",
         benchmark=benchmark.as_markdown(json.loads((results / "benchmark.json").read_bytes())),
         estimator=estimator.as_markdown(json.loads((results / estimator.FILE).read_bytes())),
-        tuning=tune.as_markdown(results / "tuning.jsonl"),
     )
 
 
