@@ -1,4 +1,4 @@
-"""Try a variation of a recipe on MNIST. It never sees the test pairs.
+"""Try a variation of a recipe. It never sees the test pairs.
 
 python -m reproduce.tune conditional 5000 steps=3000 weight_decay=0.5
 """
@@ -20,14 +20,14 @@ from reproduce.running.train import load_data
 FORMAT_VERSION = 1
 
 
-def trial(recipe: str, cell: Cell, changes: dict[str, Any], log: Path) -> str:
+def trial(recipe: str, cell: Cell, changes: dict[str, Any], log: Path, data_dir: Path | None = None) -> str:
     settings = recipes.RECIPES[recipe](cell)
     training, changes = settings["training"], dict(changes)
     if "steps" in changes:
         changes["steps_per_epoch"] = changes.pop("steps") // training["epochs"]
     settings["model"] |= {name: changes.pop(name) for name in settings["model"].keys() & changes.keys()}
     training |= changes | {"curve_every": None}
-    data = load_data(settings, 0, None)
+    data = load_data(settings, 0, data_dir)
     data.test = None
     start_tensorflow()
     trainer = make_trainer(cell.method, data, settings["model"], **training, seed=0)
@@ -37,6 +37,7 @@ def trial(recipe: str, cell: Cell, changes: dict[str, Any], log: Path) -> str:
         "format_version": FORMAT_VERSION,
         "recipe": recipe,
         "settings": settings,
+        "training_images": len(data.x) + len(data.x_unlabeled),
         "chosen_epoch": history.best_epoch,
         "validation_loss": loss,
         "provenance": machine.provenance() | {"seconds": round(history.seconds, 1)},
@@ -56,8 +57,10 @@ def main() -> None:
     parser.add_argument("changes", nargs="*", metavar="NAME=VALUE", help="steps, or an option of the model or trainer")
     parser.add_argument("--recipe", choices=recipes.RECIPES, default="fast")
     parser.add_argument("--task", choices=("q1", "q2", "q3"), default="q2", help="the quadrants that x has")
+    parser.add_argument("--svhn", type=Path, metavar="FOLDER", help="train on these files' top halves, not on MNIST")
     parser.add_argument("--log", type=Path, default=Path("runs/tuning.jsonl"), help="gets a line for the trial")
     arguments = parser.parse_args()
     changes = {name: json.loads(value) for name, value in (change.split("=") for change in arguments.changes)}
-    cell = Cell("mnist", arguments.task, arguments.n_labeled, arguments.method)
-    print(trial(arguments.recipe, cell, changes, arguments.log))
+    source, task = ("svhn", "td") if arguments.svhn else ("mnist", arguments.task)
+    cell = Cell(source, task, arguments.n_labeled, arguments.method)
+    print(trial(arguments.recipe, cell, changes, arguments.log, arguments.svhn))
