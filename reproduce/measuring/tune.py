@@ -25,7 +25,7 @@ def trial(recipe: str, cell: Cell, changes: dict[str, Any], log: Path, data_dir:
     training, changes = settings["training"], dict(changes)
     if "steps" in changes:
         changes["steps_per_epoch"] = changes.pop("steps") // training["epochs"]
-    settings["model"] |= {name: changes.pop(name) for name in settings["model"].keys() & changes.keys()}
+    settings["model"] |= {name: changes.pop(name) for name in {*settings["model"], "filters"} & changes.keys()}
     training |= changes | {"curve_every": None}
     data = load_data(settings, 0, data_dir)
     data.test = None
@@ -40,6 +40,7 @@ def trial(recipe: str, cell: Cell, changes: dict[str, Any], log: Path, data_dir:
         "training_images": len(data.x) + len(data.x_unlabeled),
         "chosen_epoch": history.best_epoch,
         "validation_loss": loss,
+        "curve": [round(each, 2) for each in history.history["val_loss"] if not np.isnan(each)],
         "provenance": machine.provenance() | {"seconds": round(history.seconds, 1)},
     }
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +61,7 @@ def main() -> None:
     parser.add_argument("--svhn", type=Path, metavar="FOLDER", help="train on these files' top halves, not on MNIST")
     parser.add_argument("--log", type=Path, default=Path("runs/tuning.jsonl"), help="gets a line for the trial")
     arguments = parser.parse_args()
-    changes = {name: json.loads(value) for name, value in (change.split("=") for change in arguments.changes)}
+    changes = {name: json.loads(value) for name, value in (change.split("=", 1) for change in arguments.changes)}
     source, task = ("svhn", "td") if arguments.svhn else ("mnist", arguments.task)
     cell = Cell(source, task, arguments.n_labeled, arguments.method)
     print(trial(arguments.recipe, cell, changes, arguments.log, arguments.svhn))
