@@ -26,6 +26,7 @@ def trial(recipe: str, cell: Cell, changes: dict[str, Any], log: Path, data_dir:
     if "steps" in changes:
         changes["steps_per_epoch"] = changes.pop("steps") // training["epochs"]
     settings["model"] |= {name: changes.pop(name) for name in {*settings["model"], "filters"} & changes.keys()}
+    settings["test"]["rows"] = changes.pop("rows", settings["test"]["rows"])
     training |= changes | {"curve_every": None}
     data = load_data(settings, 0, data_dir)
     data.test = None
@@ -55,7 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("method", choices=METHODS)
     parser.add_argument("n_labeled", type=int)
-    parser.add_argument("changes", nargs="*", metavar="NAME=VALUE", help="steps, or an option of the model or trainer")
+    parser.add_argument("changes", nargs="*", metavar="NAME=VALUE", help="steps, validation rows, or any setting")
     parser.add_argument("--recipe", choices=recipes.RECIPES, default="fast")
     parser.add_argument("--task", choices=("q1", "q2", "q3"), default="q2", help="the quadrants that x has")
     parser.add_argument("--svhn", type=Path, metavar="FOLDER", help="train on these files' top halves, not on MNIST")
