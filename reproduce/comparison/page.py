@@ -7,26 +7,27 @@ from pathlib import Path
 import numpy as np
 
 from reproduce.comparison.scores import Score
-from reproduce.comparison.sets import SHIFTED, TABLE_PAIRS, TABLES, WIDE
+from reproduce.comparison.sets import SHIFTED, TABLE_PAIRS, TABLES, UNSEEN, WIDE
 from reproduce.markdown import markdown_grid
 
 MAIN, FEW_SPECTRA = 300, 80
 LABELS = {"ridge": "Ridge", "ngboost": "NGBoost", "flow": "Flow", "mixture": "Mixture", "estimator": "Ours"}
 TABLE_LABELS = {"ridge": "Ridge", "process": "Process", "forest": "Forest", "ngboost": "NGBoost"}
 TABLE_LABELS |= {"treeffuser": "Treeffuser", "estimator": "Ours"}
+GROUPS = {"the twelve tables": TABLES, "the six unseen tables": UNSEEN}
 CHEAP = ("ridge", "process", "forest")
 
 
 def of_tables(scores: Sequence[Score]) -> str:
     def grid(show: Callable[[list[Score]], str]) -> str:
-        return markdown_grid(_grid(scores, TABLE_PAIRS, show, TABLES | SHIFTED, TABLE_LABELS))
+        return markdown_grid(_grid(scores, TABLE_PAIRS, show, TABLES | UNSEEN | SHIFTED, TABLE_LABELS))
 
     spectra = {"estimator": "Ours", "pls": "Partial least squares"}
     errors = _grid(
         scores, FEW_SPECTRA, lambda found: _estimate([s.error or 0 for s in found], 3), {"meats": "Error"}, spectra
     )
     parts = {
-        "CRPS, as a multiple of the best cheap peer's": ratios(scores, TABLES | SHIFTED),
+        "CRPS, as a multiple of the best cheap peer's": ratios(scores, each_table=True),
         "Coverage of 90% intervals": grid(_coverage),
         "Processor seconds of a fit": grid(_seconds),
         f"The meat spectra with {FEW_SPECTRA} pairs": markdown_grid(errors),
@@ -43,17 +44,19 @@ def _relative(scores: Sequence[Score], method: str, name: str) -> list[float]:
     return [by_split[method][seed] / best[seed] for seed in seeds]
 
 
-def ratios(scores: Sequence[Score], names: Mapping[str, str]) -> str:
-    """A line for each of `names`, and the geometric mean over all twelve tables."""
-    lines, means = [["", *TABLE_LABELS.values()]], ["**Geometric mean of the twelve tables**"]
-    for method in TABLE_LABELS:
-        each = [_relative(scores, method, name) for name in TABLES]
-        means.append(f"{statistics.geometric_mean(map(statistics.mean, each)):.2f}" if all(each) else "not run")
-    for name, title in names.items():
-        cells = (_relative(scores, method, name) for method in TABLE_LABELS)
-        lines.append([title, *(_estimate(found) if found else "not run" for found in cells)])
-    lines.insert(1 + len(names.keys() & TABLES), means)
-    return markdown_grid(lines)
+def ratios(scores: Sequence[Score], each_table: bool = False) -> str:
+    """The geometric mean over each group of tables and, if asked, a line for each table."""
+
+    def of_each(names: Mapping[str, str]) -> list[list[str]]:
+        found = {title: [_relative(scores, method, name) for method in TABLE_LABELS] for name, title in names.items()}
+        return [[title, *(_estimate(cell) if cell else "not run" for cell in row)] for title, row in found.items()]
+
+    lines = [["", *TABLE_LABELS.values()]]
+    for title, names in GROUPS.items():
+        columns = ([_relative(scores, method, name) for name in names] for method in TABLE_LABELS)
+        means = (f"{statistics.geometric_mean(map(statistics.mean, c)):.2f}" if all(c) else "not run" for c in columns)
+        lines += [*of_each(names) * each_table, [f"**Geometric mean of {title}**", *means]]
+    return markdown_grid(lines + of_each(SHIFTED) * each_table)
 
 
 def _coverage(found: list[Score]) -> str:

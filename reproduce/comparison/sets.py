@@ -25,8 +25,17 @@ TABLES = {
     "meats": "Meat spectra, 100 → 3",
     "yield": "Chemical yield, 57 → 1",
 }
+UNSEEN = {
+    "cars": "Fuel use, 7 → 1",
+    "salaries": "Baseball salaries, 22 → 1",
+    "colleges": "Colleges, 16 → 3",
+    "diamonds": "Diamonds, 26 → 1",
+    "wages": "Wages, 23 → 1",
+    "biomass": "Heat of biomass, 5 → 1",
+}
+"""No default is tuned on these."""
 SHIFTED = {"visits": "New patients, 9 → 2", "rentals": "Later days, 9 → 1"}
-SETS = WIDE | TABLES | SHIFTED
+SETS = WIDE | TABLES | UNSEEN | SHIFTED
 LEVELS = (0.05, 0.95)
 PERCENTILES = np.arange(1, 100) / 100
 TABLE_PAIRS, PATIENTS, DAYS, LATER_DAYS = 200, 30, 365, 240

@@ -53,7 +53,7 @@ def report(checkout: Path) -> None:
                 tables.write(name, shelf)
     page.plot(shelves, results / "overview.png")
     compared = scores.read(results / scores.FILE)
-    wide, narrow = comparison.losses(compared, comparison.MAIN), comparison.ratios(compared, {})
+    wide, narrow = comparison.losses(compared, comparison.MAIN), comparison.ratios(compared)
     _fill(checkout / "README.md", headline=page.headline(shelves), tables=narrow, wide=wide)
     _fill(results / "compare.md", tables=comparison.of_tables(compared), wide=comparison.of_wide_sets(compared))
     _fill(

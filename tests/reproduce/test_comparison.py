@@ -44,7 +44,7 @@ def test_a_cheap_peer_is_near_the_best_possible_score(method, gap, folder):
     assert score.crps == pytest.approx(0.5 / np.hypot(1, 0.5) / np.sqrt(np.pi), rel=gap)
     assert score.coverage == pytest.approx(0.9, abs=0.08)
     scored = [dataclasses.replace(score, method=name, crps=1 + i) for i, name in enumerate([*page.CHEAP, "estimator"])]
-    assert "| not run | 4.00 (n=1) |" in page.ratios(scored, {"concrete": "Concrete"})
+    assert "| not run | 4.00 (n=1) |" in page.ratios(scored, each_table=True)
 
 
 @pytest.mark.parametrize(("method", "gap"), [(baselines.ridge, 0), (baselines.mixture, 6)])
