@@ -34,7 +34,7 @@ def test_running_out_of_memory_is_one_line(monkeypatch, capsys):
 
     trainer = make("gsnn", epochs=1)
     monkeypatch.setattr(
-        type(tf.function(lambda: 0).get_concrete_function().inference_fn), "call_with_captures", exhausted
+        type(tf.function(lambda: 0).get_concrete_function().inference_fn), "call_preflattened", exhausted
     )
     assert run_command(trainer.fit) == 1
     (line,) = capsys.readouterr().err.splitlines()
