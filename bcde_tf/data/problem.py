@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bcde_tf import checks
-from bcde_tf.data.arrays import block, folds
+from bcde_tf.data.arrays import block, folds, repeats
 from bcde_tf.data.names import find
 from bcde_tf.data.tables import cells, kinds
 from bcde_tf.data.tables.schema import MAX_COLUMNS, MAX_VALUES_A_ROW, Schema, as_array, as_frame, numbered
@@ -121,6 +121,11 @@ def prepare(given: Given, options: Options) -> Problem:
     if left_out := sum(sides["x"].sizes) + sides["y"].sizes[1] - sum(rows.values()):
         rows["blank and left out"] = left_out
 
+    labels = [each[paired] for each in (groups, times) if each is not None]
+    if (merged := repeats.merged(x[paired], y[paired], labels, weights[paired])) and len(merged.rows) >= MIN_PAIRS:
+        rows |= {"pairs": rows["pairs"] - (copies := len(paired) - len(merged.rows)), "copies of pairs": copies}
+        paired, weights = paired[merged.rows], weights.copy()
+        weights[paired] = merged.weights
     paired = paired if times is None else paired[np.argsort(times[paired], kind="stable")]
     groups = None if groups is None else groups[paired]
     splits: list[folds.Fold] | None

@@ -107,6 +107,23 @@ def test_rows_are_sorted_by_their_blanks_and_all_are_counted(form):
     np.testing.assert_allclose(found.x_unlabeled[:, 0], np.r_[57:60, 46:60] / 7)
 
 
+@pytest.mark.parametrize("outcome", ["decided", "noisy"])
+def test_equal_pairs_of_coarse_values_are_no_copies(outcome):
+    generator = np.random.RandomState(0)
+    if outcome == "decided":
+        x = generator.randint(2, size=(300, 5))
+        y = x.sum(1) % 2
+    else:
+        x, y = generator.randn(20, 3).repeat(15, 0), generator.randint(2, size=300)
+    assert len(prepare(Given(x, y), Options()).x) == 300
+
+
+@pytest.mark.parametrize("mean", [1, 3, 10])
+def test_plain_counts_get_no_ceiling(mean):
+    samples = np.random.RandomState(0).poisson(mean, (50, 300)).astype(float)
+    assert {Whole.learn(values, None, name="y").kind for values in samples} == {"count"}
+
+
 def test_a_categorical_stays_one_though_the_unpaired_rows_have_other_levels():
     x, more = (pd.DataFrame({"code": pd.Categorical(np.resize(codes, 60))}) for codes in ([10, 20], [10, 40]))
     assert prepare(Given(x, ROWS, more), Options()).x_schema.describe() == "category: code"

@@ -82,6 +82,31 @@ def test_bounded_targets_stay_within_their_bounds():
         assert set(stars.ravel()) <= {1, 2, 3, 4, 5}
 
 
+@pytest.mark.parametrize("form", [pd.Series, np.asarray])
+def test_zeros_and_ones_stay_so_and_their_mean_is_the_probability(form):
+    (x, y), new = houses(400, 0), houses(200, 1)[0]
+    found = fit(x, form((y + np.random.RandomState(2).randn(400) > 0) * 1)).predict_distribution(new)
+    assert set(found.sample(50, seed=0).ravel()) == {0, 1}
+    truth = stats.norm.cdf((new["size"] - new["age"] / 2) / np.hypot(1, 0.3))
+    assert abs(found.mean() - truth).mean() < 0.06
+
+
+def test_ratings_and_scores_stay_on_their_scales():
+    x, y = houses(300, 0)
+    scales = pd.DataFrame({"stars": (3 + 1.5 * y).round().clip(1, 5), "score": 100 * stats.norm.cdf(1.5 * y)})
+    stars, score = fit(x, scales).sample(x, 50, seed=0).T
+    assert set(stars.ravel()) == {1, 2, 3, 4, 5}
+    assert 0 < score.min() < score.max() <= 100
+
+
+def test_copies_of_pairs_do_not_pass_for_skill():
+    x, y = houses(80, 0)
+    rows = np.random.RandomState(0).permutation(400) % 80
+    estimator = fit(x.iloc[rows], y.iloc[rows])
+    assert coverage(estimator, *houses(500, 1)) == pytest.approx(0.9, abs=0.06)
+    assert estimator.report_["rows"]["copies of pairs"] == 320
+
+
 def test_a_noisy_label_is_never_certain_and_has_probabilities():
     x, price = houses(200, 0)
     estimator = fit(x, np.where((price > 0) ^ (np.arange(200) % 25 == 7), "dear", "cheap"))

@@ -21,6 +21,8 @@ MAX_STEPS = 32
 MAX_STEP_SIZE = 9999
 ROWS_A_STEP = 10
 VALUES_UNDER_A_CAP = 20
+MISSED_ROWS = 12
+"""If an open end would have put this many rows beyond the last value, and there is none, the end is a bound."""
 Bounds = tuple[float | None, float | None]
 
 
@@ -57,12 +59,12 @@ class Real(Number):
 
     @classmethod
     def learn(cls, values: np.ndarray, bounds: Bounds | None, **fields: Any) -> Self:
-        """Without `bounds`, the values decide: none below 0, none above 1, or a pile at the largest."""
+        """Without `bounds`, the values decide: none below 0, none above 1, or a ceiling."""
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         common = _most_common(distinct, counts, counts >= max(5, 0.1 * counts.sum()))
         if bounds is None and len(distinct) > 1:
             shares = distinct[0] >= 0 and distinct[-1] <= 1
-            bounds = 0.0 if distinct[0] >= 0 else None, _cap(distinct, common) or (1.0 if shares else None)
+            bounds = 0.0 if distinct[0] >= 0 else None, _cap(distinct, counts, common) or (1.0 if shares else None)
         low, high = bounds or (None, None)
         ends = [float(end) for end in distinct[[0, -1]] if end in (low, high) and end not in common]
         return cls(common=(*common, *dict.fromkeys(ends)), low=low, high=high, **fields)
@@ -117,15 +119,17 @@ class Whole(Number):
         tally = dict(zip(distinct, counts, strict=True))
         beside = np.array([max(tally.get(value - 1, 0), tally.get(value + 1, 0)) for value in distinct])
         common = _most_common(distinct, counts, (counts >= max(20, 0.02 * counts.sum())) & (counts > 3 * beside))
+        low, high = bounds or _whole_bounds(distinct, counts, common)
         origin = _origin(distinct)
-        low, high = bounds or (0.0 if distinct[0] >= 0 and not origin else None, _cap(distinct, common))
         fine = len(distinct) > MAX_STEPS or np.ptp(distinct) > 4 * MAX_STEPS
-        origin, high = origin if low is None else math.ceil(low), high and math.floor(high)
+        origin, high = origin if low is None else math.ceil(low), None if high is None else math.floor(high)
         return cls(common=common, counts=low is not None, origin=origin, high=high, fine=bool(fine), **fields)
 
     @property
     def supports(self) -> list[Support]:
         high = None if self.high is None else float(self.place(np.array(self.high)))
+        if self.counts and high == 1 and not self.common:
+            return [BIT]
         kind = "fine" if self.fine else "count" if self.counts else "whole"
         return [BIT] * len(self.common) + [Support(kind, *_finite_or_not(0 if self.counts else None, high))]
 
@@ -240,9 +244,29 @@ def _origin(distinct: np.ndarray) -> float:
     return float(round(distinct[0], -math.ceil(math.log10(span)))) if abs(distinct[0]) > 1000 * span else 0.0
 
 
-def _cap(distinct: np.ndarray, common: tuple[float, ...]) -> float | None:
-    """A pile at the top of many values is a ceiling, such as a full score."""
-    return float(distinct[-1]) if len(distinct) > VALUES_UNDER_A_CAP and distinct[-1] in common else None
+def _cap(distinct: np.ndarray, counts: np.ndarray, common: tuple[float, ...]) -> float | None:
+    """A pile at the top of many values is a ceiling, such as a full score. So is 100, if values crowd just under it."""
+    if len(distinct) > VALUES_UNDER_A_CAP and distinct[-1] in common:
+        return float(distinct[-1])
+    crowded = 98 < distinct[-1] <= 100 and _ends_abruptly(np.histogram(distinct, [90, 95, 100], weights=counts)[0])
+    return 100.0 if crowded and 0 <= distinct[0] < 90 else None
+
+
+def _whole_bounds(distinct: np.ndarray, counts: np.ndarray, common: tuple[float, ...]) -> Bounds:
+    """Only 0 and 1 are no and yes. A few values that end abruptly are a scale, as ratings from 1 to 5 are."""
+    if distinct.tolist() == [0, 1]:
+        return 0.0, 1.0
+    low, high = 0.0 if distinct[0] >= 0 and not _origin(distinct) else None, _cap(distinct, counts, common)
+    if 1 < len(distinct) <= VALUES_UNDER_A_CAP:
+        low = float(distinct[0]) if _ends_abruptly(counts[::-1]) else low
+        high = float(distinct[-1]) if _ends_abruptly(counts) else high
+    return low, high
+
+
+def _ends_abruptly(counts: np.ndarray) -> bool:
+    """Whether the next count would be large, if it fell as the last one did."""
+    before, last = counts[-2:]
+    return bool(last * last / max(before, last, 1) >= MISSED_ROWS)
 
 
 def _most_common(distinct: np.ndarray, counts: np.ndarray, common: np.ndarray) -> tuple[float, ...]:
