@@ -88,7 +88,8 @@ class Marginals:
         """The numeric targets whose values are not simply their line's: place, number and column."""
         for place, target in enumerate(self._numeric):
             column = self._columns.get(target)
-            if isinstance(column, Real | Whole) and (column.common or getattr(column, "origin", False)):
+            moved = isinstance(column, Whole) and (column.origin or column.step != 1)
+            if isinstance(column, Real | Whole) and (column.common or moved):
                 yield place, target, column
 
     def _spread_out(self, values: np.ndarray) -> np.ndarray:

@@ -82,13 +82,15 @@ def test_bounded_targets_stay_within_their_bounds():
         assert set(stars.ravel()) <= {1, 2, 3, 4, 5}
 
 
-@pytest.mark.parametrize("form", [pd.Series, np.asarray])
-def test_zeros_and_ones_stay_so_and_their_mean_is_the_probability(form):
+@pytest.mark.parametrize(("form", "no", "yes"), [(np.asarray, 0, 1), (pd.Series, -1, 1), (pd.Series, 0, 500)])
+def test_a_target_with_two_values_keeps_them_and_has_their_probabilities(form, no, yes):
     (x, y), new = houses(400, 0), houses(200, 1)[0]
-    found = fit(x, form((y + np.random.RandomState(2).randn(400) > 0) * 1)).predict_distribution(new)
-    assert set(found.sample(50, seed=0).ravel()) == {0, 1}
-    truth = stats.norm.cdf((new["size"] - new["age"] / 2) / np.hypot(1, 0.3))
-    assert abs(found.mean() - truth).mean() < 0.06
+    found = fit(x, form(np.where(y + np.random.RandomState(2).randn(400) > 0, yes, no))).predict_distribution(new)
+    assert set(found.sample(50, seed=0).ravel()) == set(found.quantile([0.1, 0.9]).ravel()) == {no, yes}
+    chance, truth = 1 - found.cdf(no), stats.norm.cdf((new["size"] - new["age"] / 2) / np.hypot(1, 0.3))
+    assert abs(chance - truth).mean() < 0.06
+    np.testing.assert_allclose((found.mean() - no) / (yes - no), chance, atol=1e-4)
+    np.testing.assert_allclose(np.exp(found.log_prob(np.full(200, yes))), chance, atol=1e-4)
 
 
 def test_ratings_and_scores_stay_on_their_scales():

@@ -99,6 +99,7 @@ class Whole(Number):
         counts: Whether none is below `origin`.
         origin: Subtracted from all values: a lower bound, or what float32 could not tell them apart beside.
         fine: See `Support`.
+        step: The distance between the values of a column that has only two, such as -1 and 1.
     """
 
     common: tuple[float, ...] = ()
@@ -106,9 +107,12 @@ class Whole(Number):
     origin: float = 0.0
     high: float | None = None
     fine: bool = False
+    step: float = 1.0
 
     @property
     def kind(self) -> str:  # type: ignore[override]
+        if self.supports == [BIT]:
+            return f"{self.origin:g} or {self.high:g}"
         if self.counts and (self.origin or self.high is not None):
             return f"whole {self.origin:g}..{'' if self.high is None else f'{self.high:g}'}"
         return "count" if self.counts else "whole"
@@ -116,6 +120,9 @@ class Whole(Number):
     @classmethod
     def learn(cls, values: np.ndarray, bounds: Bounds | None, **fields: Any) -> Self:
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        if bounds is None and len(distinct) == 2:
+            first, second = distinct.tolist()
+            return cls(counts=True, origin=first, high=second, step=second - first, **fields)
         tally = dict(zip(distinct, counts, strict=True))
         beside = np.array([max(tally.get(value - 1, 0), tally.get(value + 1, 0)) for value in distinct])
         common = _most_common(distinct, counts, (counts >= max(20, 0.02 * counts.sum())) & (counts > 3 * beside))
@@ -140,17 +147,17 @@ class Whole(Number):
         return _join_common(rows, self.common, self.value(rows[..., -1]))
 
     def place(self, values: np.ndarray) -> np.ndarray:
-        return np.floor(values) - np.searchsorted(sorted(self.common), values, "right") - self.origin
+        return np.floor((values - self.origin) / self.step) - np.searchsorted(sorted(self.common), values, "right")
 
     def value(self, places: np.ndarray) -> np.ndarray:
-        values = places + self.origin
+        values = places * self.step + self.origin
         for value in sorted(self.common):
             values = values + (values >= value - 0.5)
         return values
 
     def possible(self, values: np.ndarray) -> np.ndarray:
         low, high = _finite_or_not(self.origin if self.counts else None, self.high)
-        return (values == np.floor(values)) & (values >= low) & (values <= high)
+        return ((values - self.origin) % self.step == 0) & (values >= low) & (values <= high)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -253,11 +260,9 @@ def _cap(distinct: np.ndarray, counts: np.ndarray, common: tuple[float, ...]) ->
 
 
 def _whole_bounds(distinct: np.ndarray, counts: np.ndarray, common: tuple[float, ...]) -> Bounds:
-    """Only 0 and 1 are no and yes. A few values that end abruptly are a scale, as ratings from 1 to 5 are."""
-    if distinct.tolist() == [0, 1]:
-        return 0.0, 1.0
+    """A few values that end abruptly are a scale, as ratings from 1 to 5 are."""
     low, high = 0.0 if distinct[0] >= 0 and not _origin(distinct) else None, _cap(distinct, counts, common)
-    if 1 < len(distinct) <= VALUES_UNDER_A_CAP:
+    if 2 < len(distinct) <= VALUES_UNDER_A_CAP:
         low = float(distinct[0]) if _ends_abruptly(counts[::-1]) else low
         high = float(distinct[-1]) if _ends_abruptly(counts) else high
     return low, high
