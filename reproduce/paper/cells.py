@@ -20,6 +20,7 @@ VALIDATION_IMAGES = 10_000
 TEST_IMAGES = {"mnist": 10_000, "svhn": 26_032, "celeba": 19_962}
 IMAGE_SHAPES = {"mnist": (28, 28, 1), "svhn": (32, 32, 3), "celeba": (64, 64, 3)}
 DELTA = "delta"
+TIE_STRENGTH = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Cell:
     n_labeled: int
     method: str
     shift: str = "none"
-    tie_strength: float = 0.01
+    tie_strength: float = TIE_STRENGTH
 
     @property
     def hybrid(self) -> bool:

@@ -1,10 +1,11 @@
 """The paper's claims, each judged on the records of one recipe."""
 
+import math
 import statistics
 from collections.abc import Iterable, Iterator
 
 from reproduce.markdown import markdown_grid
-from reproduce.paper.cells import DELTA, LABELS, TABLES
+from reproduce.paper.cells import DELTA, LABELS, TABLES, TIE_STRENGTH
 from reproduce.reporting.tables import Score, scores
 from reproduce.running.records import Shelf
 
@@ -38,7 +39,8 @@ ORDERINGS = {
 def judge(shelf: Shelf) -> dict[str, str]:
     """A verdict with its evidence for each claim that the records bear on."""
     verdicts = {claim: _ordering(comparisons, shelf) for claim, comparisons in ORDERINGS.items()}
-    return verdicts | {"Conditional training overfits": _overfitting(shelf)}
+    verdicts["Conditional training overfits"] = _overfitting(shelf)
+    return verdicts | {f"No tie strength of the search beats λ = {TIE_STRENGTH:g}": _tie_strength(shelf)}
 
 
 def agreement(shelf: Shelf) -> str:
@@ -104,3 +106,27 @@ def _overfitting(shelf: Shelf) -> str:
     verdict = _verdict(sum(rise > 0.1 for rise in rises["conditional"]), len(rises["conditional"]))
     evidence = "; ".join(f"{LABELS[m]} {statistics.fmean(r):.2f} (n={len(r)})" for m, r in rises.items())
     return f"{verdict}. With 5,000 pairs, the validation loss ends this many nats above its minimum: {evidence}."
+
+
+def _tie_strength(shelf: Shelf) -> str:
+    """The paper's λ against the best other one, for each number of pairs.
+
+    Most cells have one run, so the spread between seeds is pooled over those that have more.
+    """
+    table = TABLES["sweep"]
+    found = {table.cells[key]: score for key, score in scores(table, shelf).items() if score}
+    variances = [s.standard_error**2 * s.replicates for s in found.values() if s.standard_error is not None]
+    evidence, held = "", []
+    for column, label in table.columns.items():
+        others = {cell.tie_strength: score for cell, score in found.items() if cell.n_labeled == int(column)}
+        if (chosen := others.pop(TIE_STRENGTH, None)) and others and variances:
+            tie, best = min(others.items(), key=lambda other: other[1].mean)
+            error = math.sqrt(statistics.fmean(variances) * (1 / best.replicates + 1 / chosen.replicates))
+            margin = best.mean - chosen.mean
+            held.append(margin >= -2 * error)
+            side = _side(Score(margin, error, 1)).replace("unresolved", "level")
+            evidence += f"\n    - {label}, the best other (λ = {tie:g}) minus it: {margin:.2f} ± {error:.2f}, {side}"
+    if not held:
+        return ""
+    where = " where tested" if all(held) and len(found) < len(table.cells) else ""
+    return f"{_verdict(sum(held), len(held))}{where}. Cells run: {len(found)} of {len(table.cells)}.{evidence}"

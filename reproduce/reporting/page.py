@@ -27,10 +27,10 @@ def sections(shelves: list[Shelf]) -> Iterator[str]:
     for table in TABLES.values():
         if run := [shelf for shelf in shelves if tables.records_of(table, shelf)]:
             yield f"### {table.title}\n\n{_combined(table, run)}"
-    for name in FIGURES:
+    for name, title in {"sweep": "Validation loss against λ", **{f: f"Figure {f[-1]}" for f in FIGURES}}.items():
         for shelf in shelves:
             if (shelf.folder / f"{name}.png").exists():
-                yield f"### Figure {name[-1]} (`{shelf.recipe}`)\n\n![Figure {name[-1]}]({shelf.recipe}/{name}.png)\n"
+                yield f"### {title} (`{shelf.recipe}`)\n\n![{title}]({shelf.recipe}/{name}.png)\n"
 
 
 def _combined(table: Table, shelves: list[Shelf]) -> str:

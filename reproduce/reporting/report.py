@@ -12,7 +12,7 @@ from reproduce.comparison import page as comparison
 from reproduce.comparison import scores
 from reproduce.measuring import benchmark, estimator
 from reproduce.paper.cells import FIGURES, TABLES
-from reproduce.reporting import claims, page, tables
+from reproduce.reporting import claims, figures, page, tables
 from reproduce.running.machine import CHECKOUT
 from reproduce.running.records import PUBLISHED_RECIPES, Shelf
 
@@ -51,6 +51,8 @@ def report(checkout: Path) -> None:
                 stale.unlink()
             if tables.records_of(table, shelf):
                 tables.write(name, shelf)
+        if tables.records_of(TABLES["sweep"], shelf):
+            figures.sweep(shelf).savefig(shelf.folder / "sweep.png", dpi=110)
     page.plot(shelves, results / "overview.png")
     compared = scores.read(results / scores.FILE)
     wide, narrow = comparison.losses(compared, comparison.MAIN), comparison.ratios(compared)

@@ -84,6 +84,22 @@ def test_overfitting_is_a_rise_from_the_minimum(tmp_path, ends, verdict):
     assert claims.judge(Shelf(tmp_path / "paper"))["Conditional training overfits"].startswith(verdict)
 
 
+@pytest.mark.parametrize(
+    ("other", "verdict", "margin"),
+    [
+        (45, "Borne out where tested", "4.00 ± 1.73, for"),
+        (38, "Borne out where tested", "-3.00 ± 1.73, level"),
+        (37, "Not borne out", "-4.00 ± 1.73, against"),
+    ],
+)
+def test_the_papers_tie_strength_is_held_against_the_best_other(tmp_path, other, verdict, margin):
+    for tie, losses in (("0.01", (40, 42)), ("1", (other,)), ("10", (50,))):
+        for seed, loss in enumerate(losses):
+            record(TABLES["sweep"].cells[f"tie_{tie}", "5000"], seed, loss).write(tmp_path / "paper")
+    *_, found = claims.judge(Shelf(tmp_path / "paper")).values()
+    assert found == f"{verdict}. Cells run: 3 of 21.\n    - 5,000 pairs, the best other (λ = 1) minus it: {margin}"
+
+
 def test_a_cell_that_misses_the_paper_in_either_direction_says_so(tmp_path):
     for name, loss in (("table2", 71.26), ("table3", 51.03), ("table4", 24.12)):
         record(TABLES[name].cells["conditional", "5000"], 0, loss).write(tmp_path / "paper")
