@@ -42,7 +42,11 @@ def build_parser() -> Parser:
     train = command("train", "Train a model, or resume its training.")
     _add_data(train)
     train.add_argument("--out", type=as_path, default=Path("runs/train"), help="the run's folder (default %(default)s)")
-    train.add_argument("--method", choices=["auto", *METHODS], help="by default auto for a table, and otherwise hybrid")
+    train.add_argument(
+        "--method",
+        choices=["auto", *METHODS],
+        help="by default auto for a table, one that suits a folder of photos, and otherwise hybrid",
+    )
     train.add_argument("--effort", type=float, metavar="X", help="of auto, as a multiple of the usual time")
     train.add_argument("--keep-wild", action="store_true", help="train on values that are far from all others too")
     group = train.add_argument_group(

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import bcde_tf
-from bcde_tf.cli import inputs
+from bcde_tf.cli import inputs, photos
 from bcde_tf.methods import ARCHITECTURES, METHODS, make_trainer
 from bcde_tf.runtime import start_tensorflow
 
@@ -30,7 +30,11 @@ def run(arguments: Namespace) -> inputs.Result:
     training |= inputs.given(arguments, *own)
     if method == "pretrained":
         training.setdefault("pretrain_epochs", 20)
-    data = inputs.training_data(arguments)
+    if photos.apply_to(arguments):
+        data = inputs.training_data(arguments := photos.with_convolutions(arguments))
+        method, training = photos.method_and_training(data, training)
+    else:
+        data = inputs.training_data(arguments)
     named = isinstance(data, bcde_tf.ImageTask) and data.memory and not data.memory["images"]
     architecture = {
         **ARCHITECTURES.get(arguments.data if named else "", {}),

@@ -12,6 +12,7 @@ from PIL import Image
 import bcde_tf
 from bcde_tf.cli.main import main
 from bcde_tf.data.tables import reading
+from bcde_tf.training.trainer import Trainer
 
 
 @pytest.fixture
@@ -154,3 +155,30 @@ def test_photos_of_mixed_sizes(mode, bcde, tmp_path):
     assert bcde("evaluate f/run/model.keras f/new --size 10")[0]["pairs"] == 3
     assert "--task contradicts the model" in bcde("evaluate f/run/model.keras f --task q2")[1]
     assert "did not draw" in bcde("predict f/run/model.keras f/new --out f/new")[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "convolutions", "tie", "x_size"),
+    [
+        ("", True, None, 48),
+        ("--architecture conv --n-labeled 4", True, 30, 96),
+        ("--shift invariant --tie-strength 2", True, 2, 96),
+        ("--method hybrid", False, 0.01, 48),
+    ],
+)
+def test_photos_get_settings_of_their_own_and_keep_their_task(flags, convolutions, tie, x_size, bcde, monkeypatch):
+    Path("f").mkdir()
+    for i in range(12):
+        Image.fromarray(np.random.RandomState(i).randint(0, 256, (8, 8, 3), np.uint8)).save(f"f/{i}.png")
+    trainers = []
+
+    def stop(trainer):
+        trainers.append(trainer)
+        raise ValueError("stopped before training")
+
+    monkeypatch.setattr(Trainer, "fit", stop)
+    assert "stopped before training" in bcde(f"train f --latent-size 2 {flags}")[1]
+    (trainer,) = trainers
+    assert any(weight.shape.rank == 4 for weight in trainer.model.weights) == convolutions
+    assert trainer.settings.frozen_norm_fraction == convolutions
+    assert (trainer._identity().get("tie_strength"), trainer.data.x[0].size) == (tie, x_size)
