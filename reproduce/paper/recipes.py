@@ -59,7 +59,7 @@ def paper(cell: Cell) -> RunSettings:
 def fast(cell: Cell) -> RunSettings:
     """The paper's models, objective, data and test, trained for 30 minutes of one core at most on MNIST."""
     settings = paper(cell)
-    if cell.source == "mnist":
+    if cell.source != "celeba":
         settings["model"]["hidden_size"] = 256
     # The baselines' rules pass through the best trials with 5,000 and 50,000 pairs (docs/performance.md).
     if cell.hybrid:
@@ -89,12 +89,35 @@ def fast(cell: Cell) -> RunSettings:
     else:
         # Unused without pre-training, but one of the settings by which a record is found.
         settings["training"]["pretrain_steps_per_epoch"] = 400
+    if cell.source == "svhn":
+        settings["training"] |= _fast_on_svhn(cell)
     return settings
+
+
+def _fast_on_svhn(cell: Cell) -> RunSettings:
+    """MNIST's rate and batch statistics are unstable under a likelihood that learns each value's scale."""
+    steps_a_pair = 6 if cell.hybrid else 1 if cell.method == "pretrained" else 4
+    training = {
+        "steps_per_epoch": steps_a_pair * cell.n_labeled // 20,
+        "batch_size": 32,
+        "learning_rate": 1e-3,
+        "kl_warmup_fraction": 0.8,
+        "frozen_norm_fraction": 1.0,
+    }
+    if cell.hybrid:
+        # The tie competes with a loss that is about a hundred times MNIST's.
+        return training | {"tie_strength": 30.0}
+    if cell.method == "pretrained":
+        pretraining = {"pretrain_steps_per_epoch": 6 * cell.n_labeled // 20, "pretrain_learning_rate": 1e-3}
+        return training | pretraining | {"learning_rate": 2.5e-4}
+    return training | {"weight_decay": max(0.05, 100 / cell.n_labeled)}
 
 
 def quick(cell: Cell) -> RunSettings:
     """The paper's models, bounds, data and test, in under a third of the time of a hybrid run of `fast`."""
     settings = fast(cell)
+    if cell.source == "svhn":
+        return settings
     training = settings["training"]
     steps = training["epochs"] * training["steps_per_epoch"]
     if cell.method == "pretrained":

@@ -44,7 +44,7 @@ def check_data(runs: Iterable[Run], data_dir: Path | None) -> dict[str, str]:
     problems = {}
     for source, recipe in sorted({(run.cell.source, run.recipe) for run in runs if run.cell.source != "mnist"}):
         try:
-            is_stand_in(source, len(read_images(source, data_dir).images["train"]), recipe)
+            is_stand_in(source, len(read_images(source, data_dir).images["train"]), recipe == "smoke")
         except FileNotFoundError as error:
             problems[source] = f"{error}. DATA=folder looks elsewhere, and DOWNLOAD=1 uses tensorflow-datasets"
         except (ValueError, OSError) as error:

@@ -33,10 +33,10 @@ def load_data(settings: RunSettings, seed: int, data_dir: Path | None) -> ImageT
     return data
 
 
-def is_stand_in(source: str, training_images: int, recipe: str) -> bool:
-    """Whether these are not the real set's images. Only the smoke recipe accepts that."""
+def is_stand_in(source: str, training_images: int, accepted: bool) -> bool:
+    """Whether these are not the real set's images, which is refused unless it is `accepted`."""
     stand_in = training_images != TRAINING_IMAGES[source]
-    if stand_in and recipe != "smoke":
+    if stand_in and not accepted:
         raise ValueError(
             f"the {source} files give {training_images:,} training images, and the real set "
             f"{TRAINING_IMAGES[source]:,}: only RECIPE=smoke runs on stand-in files"
@@ -52,13 +52,13 @@ def score(model: "ConditionalModel", data: ImageTask, run: Run) -> float:
     return float(test["loss_offset"] - np.mean(log_probs, dtype=np.float64))
 
 
-def train(run: Run, data_dir: Path | None, verbose: bool = True) -> None:
-    """Leave the run's record and model, unless both are there."""
+def train(run: Run, data_dir: Path | None, verbose: bool = True, any_images: bool = False) -> None:
+    """Leave the run's record and model, unless both are there. Without `any_images`, only smoke takes stand-ins."""
     if run.record_file.exists() and run.model_file.exists():
         return
     settings = run.settings
     data = load_data(settings, run.seed, data_dir)
-    stand_in = is_stand_in(run.cell.source, len(data.x) + len(data.x_unlabeled), run.recipe)
+    stand_in = is_stand_in(run.cell.source, len(data.x) + len(data.x_unlabeled), any_images or run.recipe == "smoke")
     tf = start_tensorflow()
     if run.recipe == "smoke":
         # Optimising the graph would take longer than the few steps that run it.
