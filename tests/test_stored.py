@@ -155,6 +155,13 @@ def test_an_estimators_directory_version_1(tmp_path):
         bcde_tf.DensityEstimator(effort=0.01, seed=1, directory=tmp_path, verbose=False).fit(*arrays())
 
 
+def test_a_directory_is_refused_when_only_a_targets_bounds_moved(tmp_path):
+    x, y = arrays()[0], np.arange(150) % 7 + 2
+    estimator = bcde_tf.DensityEstimator(effort=0.01, kinds={"y": "0..10"}, directory=tmp_path, verbose=False).fit(x, y)
+    with pytest.raises(ValueError, match="its data differs"):
+        estimator.set_params(kinds={"y": "1..11"}).fit(x, y)
+
+
 def test_comparison_score_version_2():
     (score,) = scores.read(STORED / "compare-v2.jsonl")
     assert (score.key, score.test_loss, 0 < score.crps < score.error) == (("ridge", "concrete", 200, 0), None, True)

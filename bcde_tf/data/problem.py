@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -72,7 +73,13 @@ class Problem:
         return [*sides, "Rows: " + ", ".join(f"{count:,} {sort}" for sort, count in self.rows.items())]
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr([self.x_schema.supports, self.y_schema.to_json(), self.x_schema.names]).encode())
+        """A hash of what training sees. Directories store it, so it must not follow the fields of the columns."""
+        digest = hashlib.sha256()
+        for schema in (self.x_schema, self.y_schema):
+            supports = [(support.kind, float(support.low), float(support.high)) for support in schema.supports]
+            digest.update(json.dumps([schema.names, supports]).encode())
+        for _, values in checks.blocks(self.y):
+            digest.update(self.y_schema.encode(values).tobytes())
         splits = [rows for fold in self.folds.judging for rows in fold]
         for array in (self.x, self.y, self.x_unlabeled, self.y_unlabeled, self.weights, *splits):
             digest.update(str(array.shape).encode())
