@@ -16,11 +16,8 @@ FILE = "fit.json"
 
 
 @contextlib.contextmanager
-def claimed(path: Path | None, identity: dict[str, Any]) -> Iterator[None]:
+def claimed(path: Path, identity: dict[str, Any]) -> Iterator[None]:
     """Hold the directory for the fit that `identity` describes, or refuse it."""
-    if path is None:
-        yield
-        return
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(path / "lock").acquire(blocking=False)

@@ -1,5 +1,6 @@
 """The front door for one's own data."""
 
+import contextlib
 import json
 import sys
 import warnings
@@ -115,8 +116,10 @@ class DensityEstimator(BaseEstimator):
 
         path = None if self.directory is None else files.as_path(self.directory)
         effort, seed, likelihoods = float(self.effort), int(self.seed), Sides(self.x_likelihood, self.y_likelihood)
-        identity = {"effort": effort, "seed": seed, "likelihood": repr(likelihoods), "data": problem.fingerprint()}
-        with directory.claimed(path, identity):
+        with contextlib.ExitStack() as held:
+            if path is not None:
+                identity = {"effort": effort, "seed": seed, "likelihood": repr(likelihoods)}
+                held.enter_context(directory.claimed(path, identity | {"data": problem.fingerprint()}))
             mixture, report = Fit(problem, effort, likelihoods, seed, path, bool(self.verbose)).run()
         kinds = self.kinds and {str(name): str(kind) for name, kind in self.kinds.items()}
         params = {"effort": effort, "kinds": kinds, "keep_wild": bool(self.keep_wild), "seed": seed}
