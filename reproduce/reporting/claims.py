@@ -53,7 +53,7 @@ def agreement(shelf: Shelf) -> str:
                 gap = score.mean - float(published.split("±")[0])
                 cell, label = table.cells[row, column], f"{_place(name, column)}, {table.rows[row]}"
                 within = "yes" if abs(gap) <= TOLERANCE else "no"
-                lines[cell] = [label, str(score), published.replace("±", " ± "), f"{gap:+.2f}", within]
+                lines[cell] = [label, str(score), published.replace("±", " ± "), f"{gap:+z.2f}", within]
     heading = ["Cell", "Ours", "The paper's figure", "Difference", f"Within {TOLERANCE} nats"]
     return markdown_grid([heading, *lines.values()])
 
