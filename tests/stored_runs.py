@@ -1,7 +1,13 @@
 """The calls that made the runs in `stored/`, in the public interface of their release."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
+import tensorflow as tf
+import tensorflow_probability as tfp
+import tf_keras
+from PIL import Image
 
 import bcde_tf
 
@@ -90,3 +96,44 @@ def arrays():
     """The rows of `stored/arrays-v2`, whose `member-0` is the checkpoint of a fit that was stopped."""
     values = np.random.RandomState(2).randn(150, 7).cumsum(1)
     return values[:, :3], np.c_[values[:, 3:5], np.round(2 * values[:, 5:])].reshape(150, 2, 2)
+
+
+def write_photos(folder):
+    """The folder that `stored/photos-v2` was trained on: 24 noisy colour ramps of 8 x 8 pixels."""
+    generator = np.random.RandomState(3)
+    ramps = generator.rand(24, 1, 1, 3) * np.indices((8, 8)).sum(0)[..., None] * 15
+    images = np.clip(ramps + 8 * generator.randn(24, 8, 8, 3), 0, 255).astype(np.uint8)
+    folder.mkdir()
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(folder / f"{number:02}.png")
+    return images
+
+
+PHOTO_FLAGS = ["--task", "td", "--n-labeled", "8", "--hidden-size", "4", "--latent-size", "2", "--no-xla"]
+
+
+def own_network(directory):
+    """The run in `stored/own-network-v2`, whose encoder is a functional model that has been built."""
+    given = tf_keras.layers.Input((3,))
+    hidden = tf_keras.layers.Dense(3, "tanh", kernel_regularizer="l2")(given)
+    encoder = tf_keras.Model(given, tf_keras.layers.Add()([given, hidden]))
+    decoder = tf_keras.Sequential([tf_keras.layers.Dense(4), tf_keras.layers.BatchNormalization()])
+    rows = data("real")
+    model = bcde_tf.BCDE.for_data(rows, x_encoder=encoder, y_decoder=decoder, **TINY)
+    return bcde_tf.HybridTrainer(model, rows, epochs=4, validate_every=1, directory=directory, **QUICK)
+
+
+@tf_keras.saving.register_keras_serializable("stored")
+@dataclasses.dataclass(frozen=True)
+class StudentT(bcde_tf.Likelihood):
+    """The likelihood of `stored/own-likelihood-v3`, as the docs of its release give it."""
+
+    df: float = 3.0
+    continuous = True
+    outputs = ("location", "spread")
+
+    def scaling(self, arrays, standardize):
+        return bcde_tf.Gaussian().scaling(arrays, standardize)
+
+    def distribution(self, outputs, shift, scale):
+        return tfp.distributions.StudentT(self.df, outputs[0], tf.nn.softplus(outputs[1]) + 1e-3)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import shutil
 import zipfile
 from pathlib import Path
@@ -12,9 +13,10 @@ import pandas as pd
 import pytest
 import tf_keras
 from helpers import make
-from stored_runs import RUNS, arrays, survey, table, weighted
+from stored_runs import PHOTO_FLAGS, RUNS, arrays, own_network, survey, table, weighted, write_photos
 
 import bcde_tf
+from bcde_tf.cli.main import main
 from bcde_tf.models.mixtures import GaussianMixture, WholeNumbers
 from bcde_tf.training.settings import Settings
 from reproduce.comparison import scores
@@ -91,6 +93,46 @@ def test_model_joint_and_checkpoint_version_2(tmp_path):
     losses = trainer.fit()["loss"]
     assert losses[:2] == list(expected["losses"][:2])
     np.testing.assert_allclose(losses, expected["losses"], rtol=1e-3)
+
+
+def assert_answers_as_stored(name, x, y):
+    model, expected = opened(name)
+    np.testing.assert_allclose(model.log_prob(x, y), expected["log_prob"], rtol=1e-4)
+    np.testing.assert_allclose(model.predict(x), expected["predict"], rtol=1e-4)
+    np.testing.assert_allclose(model.sample(x, 2, seed=0), expected["sample"], rtol=1e-4)
+
+
+def test_a_released_photo_model_answers_completes_and_resumes_alike(tmp_path):
+    images, run = write_photos(tmp_path / "photos"), tmp_path / "run"
+    assert_answers_as_stored("photos-v2", images[:4, :4], images[:4, 4:])
+    shutil.copytree(STORED / "photos-v2", run)
+    assert main(["predict", str(run / "model.keras"), str(tmp_path / "photos"), "--out", str(tmp_path / "done")]) == 0
+    assert main(["train", str(tmp_path / "photos"), *PHOTO_FLAGS, "--epochs", "3", "--out", str(run)]) == 0
+    history = json.loads(np.load(run / "checkpoint.npz")["state"].tobytes())["progress"]["history"]["history"]
+    np.testing.assert_allclose(history["loss"], np.load(run / "expected.npz")["losses"], rtol=1e-4)
+
+
+def test_a_released_model_with_networks_of_its_own_answers_and_resumes_alike(tmp_path):
+    shutil.copy(STORED / "own-network-v2/checkpoint.npz", tmp_path)
+    trainer = own_network(tmp_path)
+    assert_answers_as_stored("own-network-v2", *trainer.data.validation)
+    np.testing.assert_allclose(trainer.fit()["loss"], opened("own-network-v2")[1]["losses"], rtol=1e-3)
+
+
+def test_a_released_estimator_with_a_likelihood_of_its_own_answers_as_its_many_draws_did():
+    (estimator, expected), (x, y) = opened("own-likelihood-v3"), (part[:8] for part in arrays())
+    found = estimator.predict_distribution(x, n_samples=8000)
+    np.testing.assert_allclose((found.mean() - expected["mean"]) / expected["std"], 0, atol=0.04)
+    np.testing.assert_allclose(
+        (found.quantile([0.05, 0.5, 0.95]) - expected["quantiles"]) / expected["std"], 0, atol=0.1
+    )
+    np.testing.assert_allclose(found.log_prob(y[:, 0], 8000), expected["log_prob"], atol=0.05)
+
+
+def test_a_released_pickle_of_an_estimator_answers_alike():
+    estimator = pickle.loads((STORED / "pickled-v3/estimator.pickle").read_bytes())
+    expected = np.load(STORED / "pickled-v3/expected.npz")["quantiles"]
+    np.testing.assert_allclose(estimator.quantiles(arrays()[0][:8], [0.05, 0.5, 0.95]), expected, rtol=1e-4)
 
 
 def test_estimator_version_2():
