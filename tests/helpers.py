@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import tensorflow as tf
@@ -54,6 +55,15 @@ def skip_compilation(monkeypatch):
     monkeypatch.setattr("bcde_tf.data.arrays.folds.FOLDS", 2)
     monkeypatch.setattr("bcde_tf.estimator.plan.STEP_RANGE", (10, 10))
     monkeypatch.setattr("bcde_tf.models.contract.Parts.suits_xla", False)
+
+
+def fit(*rows, **more):
+    return bcde_tf.DensityEstimator(effort=0.01, verbose=False).fit(*rows, **more)
+
+
+def houses(rows, seed):
+    size, age, noise = np.random.RandomState(seed).randn(3, rows)
+    return pd.DataFrame({"size": size, "age": age}), pd.Series(size - age / 2 + 0.3 * noise, name="price")
 
 
 def learn(frame, target=False, kinds=None):

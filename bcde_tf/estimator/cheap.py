@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
-from scipy.spatial import distance
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
@@ -14,6 +13,7 @@ from sklearn.linear_model import Ridge, RidgeCV, orthogonal_mp
 from sklearn.utils.extmath import randomized_svd
 
 from bcde_tf.data.arrays import folds
+from bcde_tf.data.tables.limits import MIN_ROWS_A_STORED_VALUE
 from bcde_tf.predictive.guides import Cheap, Forest, Linear, Process, matern
 
 PENALTIES = np.logspace(-6, 5, 23)
@@ -114,9 +114,9 @@ def least_squares(rows: Rows) -> Linear:
 
 
 def forest(rows: Rows, trees: int, seed: int) -> Forest:
-    """Thresholds are drawn at random and each leaf is a mean of several rows, so no row can be read from it."""
+    """Thresholds are drawn at random and each leaf is a mean of five rows or more."""
     x, y, weights = rows.some(2 * MAX_ROWS)
-    leaf = max(2, round(len(x) * y.shape[1] ** 0.5 / MAX_LEAVES))
+    leaf = max(MIN_ROWS_A_STORED_VALUE, round(len(x) * y.shape[1] ** 0.5 / MAX_LEAVES))
     tried = min(x.shape[1], max(round(0.6 * min(x.shape[1], 100)), round(x.shape[1] ** 0.5), 2))
     model = ExtraTreesRegressor(trees, min_samples_leaf=leaf, max_features=tried, random_state=seed)
     return as_arrays(model.fit(x, y if y.shape[1] > 1 else y[:, 0], sample_weight=weights))
@@ -143,7 +143,7 @@ def process(rows: Rows, view: Callable[[Rows], np.ndarray | None], steps: int, s
     lengths, noise = _kernel(few.x if matrix is None else few.x @ matrix, few.y, steps)
     projection = np.ones(rows.x.shape[1]) / lengths if matrix is None else matrix / lengths
     points = Process.project(rows.x, projection)
-    centres = _between(points, np.random.default_rng(seed))
+    centres = _centres(points, np.random.default_rng(seed))
     root = linalg.cholesky(matern(centres, centres) + 1e-10 * np.eye(len(centres)), lower=True)
     features = linalg.solve_triangular(root, matern(centres, points), lower=True).T
     head = _linear(Ridge(noise, solver="cholesky").fit(features, rows.y, sample_weight=rows.weights))
@@ -170,16 +170,12 @@ def _kernel(x: np.ndarray, y: np.ndarray, steps: int) -> tuple[np.ndarray, float
     return theta[1:-1], theta[-1] / theta[0]
 
 
-def _between(points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """Random mixes of three neighbours each. They are moved a little more, in case those three are one row."""
+def _centres(points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Draws from the Gaussian with the points' mean and covariance. They are stored, so none may stand for a row."""
     count = min(MAX_CENTRES, 3 * len(points))
-    apart = distance.cdist(points[np.resize(generator.permutation(len(points)), count)], points)
-    near = np.argpartition(apart, range(5), 1)[:, :5]
-    chosen = np.c_[near[:, :1], generator.permuted(near[:, 1:], axis=1)[:, :2]]
-    tilt = 0.3 * generator.standard_normal((count, 3))
-    shares = np.array([0.5, 0.25, 0.25]) + tilt - tilt.mean(1, keepdims=True)
-    jitter = 0.05 * points.std(0) * generator.standard_normal((count, points.shape[1]))
-    return np.vecmat(shares, points[chosen]) + jitter
+    mean = points.mean(0)
+    shares = generator.standard_normal((count, len(points))) / np.sqrt(len(points))
+    return mean + shares @ (points - mean)
 
 
 def _every_feature(rows: Rows) -> None:

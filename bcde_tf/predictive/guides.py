@@ -36,7 +36,7 @@ class Linear:
 
 @dataclasses.dataclass(frozen=True)
 class Process:
-    """The mean of a Gaussian process, as Matérn 5/2 kernels around centres that lie between training rows.
+    """The mean of a Gaussian process, as Matérn 5/2 kernels around centres that are spread like the training rows.
 
     Attributes:
         projection: Takes x to where the kernel's lengths are 1: a matrix, or a factor for each feature.

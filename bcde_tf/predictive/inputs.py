@@ -99,7 +99,11 @@ class Inputs:
             return self
         times = paired[:, (column := int(rises.argmax()))].astype(np.float64)
         lead = float(np.mean(np.concatenate([times[fold.held] - times[fold.train].max() for fold in folds])))
-        return dataclasses.replace(self, clock=(column, float(times[-1]), lead)) if lead > 0 else self
+        if lead <= 0:
+            return self
+        # Rounded, since the last time itself is somebody's value.
+        unit = 10 ** np.floor(np.log10(lead / 2))
+        return dataclasses.replace(self, clock=(column, float(unit * np.round(times[-1] / unit)), lead))
 
     def _fitted(self, standard: np.ndarray) -> Self:
         """Probabilistic principal components (Tipping and Bishop 1999)."""

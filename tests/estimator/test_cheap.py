@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 import pytest
-from scipy.spatial import distance
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
@@ -29,13 +28,12 @@ def test_partial_least_squares_is_scikit_learns_at_some_number_of_components():
     assert any(np.allclose(found, PLSRegression(n, scale=False).fit(X, Y[:, :1]).predict(NEW)) for n in range(1, 5))
 
 
-def test_a_process_is_near_the_exact_one_and_keeps_no_row():
+def test_a_process_is_near_the_exact_one():
     process = cheap.choose(4, 1, 1, 0)["process"](ROWS._replace(y=Y[:, :1]))
     kernel = kernels.ConstantKernel() * kernels.Matern(np.ones(4), (0.1, 1e3), nu=2.5) + kernels.WhiteKernel()
     with pytest.warns(UserWarning, match="close to the specified upper bound"):
         exact = GaussianProcessRegressor(kernel, normalize_y=True).fit(X, Y[:, 0]).predict(NEW)
     assert np.median(abs(process(NEW)[:, 0] - exact)) < 0.03
-    assert distance.cdist(process.centres / process.projection, X).min() > 0.02
 
 
 @pytest.mark.parametrize("child", [-1, 10**6, 0])

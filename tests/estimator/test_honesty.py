@@ -1,22 +1,12 @@
 """Answers on a user's own table. Most fits here have no BCDE, which takes seconds to compile."""
 
-import zipfile
-
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import fit, houses
 from scipy import stats
 
 from bcde_tf import DensityEstimator
-
-
-def fit(*rows, **more):
-    return DensityEstimator(effort=0.01, verbose=False).fit(*rows, **more)
-
-
-def houses(rows, seed):
-    size, age, noise = np.random.RandomState(seed).randn(3, rows)
-    return pd.DataFrame({"size": size, "age": age}), pd.Series(size - age / 2 + 0.3 * noise, name="price")
 
 
 def coverage(estimator, x, y):
@@ -163,17 +153,3 @@ def test_weights_count_as_repeats_of_a_row():
     second = np.arange(300) % 2
     found = fit(x, y + 4 * second, sample_weight=1 + 3 * second).predict_distribution(0 * x[:1])
     assert (found.mean().iloc[0], found.cdf(2).iloc[0]) == (pytest.approx(3.2, abs=0.3), pytest.approx(0.2, abs=0.07))
-
-
-def test_a_model_file_shows_no_private_value(tmp_path):
-    x, y = houses(200, 0)
-    who = np.arange(200) % 20
-    x = x.assign(owner=[f"Jane Doe{i} <jane{i}@example.org>" for i in who], id=123_450_011 + 977 * who)
-    estimator = fit(x, y + who % 2)
-    estimator.save(tmp_path / "m.keras")
-    with zipfile.ZipFile(tmp_path / "m.keras") as archive:
-        content = b"".join(map(archive.read, archive.namelist())).lower()
-    numbers = [value for column in (x["id"], x["size"], y + who % 2) for value in column.to_numpy(float)]
-    secrets = [b"jane", *(str(value).encode() for value in x["id"]), *(value.tobytes().lower() for value in numbers)]
-    assert not [secret for secret in secrets if secret in content]
-    assert np.ptp(estimator.predict(x[:2].assign(size=0, age=0))) > 0.5

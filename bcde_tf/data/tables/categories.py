@@ -163,7 +163,7 @@ def _key(cell: str, exact: bool) -> str:
 
 
 def _digest(name: str, key: str) -> str:
-    """40 bits tell 500 levels apart, and cannot be turned back into text."""
+    """40 bits tell 500 levels apart. Whoever can list the possible levels can find them again by their hashes."""
     return hashlib.sha256(f"{name}\0{key}".encode(errors="replace")).hexdigest()[:10]
 
 

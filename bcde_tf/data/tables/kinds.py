@@ -15,6 +15,7 @@ from bcde_tf.data.tables import cells, dates, numbers
 from bcde_tf.data.tables.categories import Category
 from bcde_tf.data.tables.cells import CONVENTIONS, DAY_FIRST, MONTH_FIRST, Reading
 from bcde_tf.data.tables.columns import Column
+from bcde_tf.data.tables.limits import MIN_ROWS_A_STORED_VALUE
 from bcde_tf.data.tables.quantities import Bounds, Date, Real, Whole, WholeInput, check_target
 
 KINDS = ("real", "positive", "whole", "count", "category", "date")
@@ -185,8 +186,15 @@ def _blank_wild(column: pd.Series, values: np.ndarray) -> tuple[float, ...]:
     places = some([f"{values[i]:g} in row {column.index[i]}" for i in np.flatnonzero(far)], 5)
     found = f"column {column.name!r} has values far from all others, which are taken as blank: {places}"
     cells.warn(f"{found}. {wild.REMEDY}")
-    sentinels, values[far] = np.unique(values[far]), np.nan
-    return tuple(sentinels.tolist())
+    distinct, counts = np.unique(values[far], return_counts=True)
+    values[far] = np.nan
+    return tuple(value for value, count in zip(distinct.tolist(), counts, strict=True) if _may_be_stored(value, count))
+
+
+def _may_be_stored(value: float, count: int) -> bool:
+    """A far value that few rows have points at them, unless it is a code such as -9999 or 1e30."""
+    digits = np.format_float_scientific(abs(value)).partition("e")[0].replace(".", "")
+    return count >= MIN_ROWS_A_STORED_VALUE or bool(re.fullmatch("9+|1", digits))
 
 
 def quantity(column: pd.Series, declared: Declared) -> np.ndarray:

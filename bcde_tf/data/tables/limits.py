@@ -1,10 +1,12 @@
-"""How large a table file may be. Each reader checks before it holds the cells."""
+"""How large a table file may be, and what a model may keep of it. Each reader checks before it holds the cells."""
 
 from pathlib import Path
 
 MAX_BYTES = 2**30
 MAX_FILE_COLUMNS = 4096
 MAX_CELLS = 50_000_000
+MIN_ROWS_A_STORED_VALUE = 5
+"""Model files are shared, so nothing in one may come from fewer rows."""
 
 
 def check_size(path: Path, rows: int, columns: int, unpacked: int = 0) -> None:
