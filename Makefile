@@ -40,7 +40,7 @@ make figure3 .. figure7 a figure of the paper; `figures` makes all five
 make baselines          the CVAE, the GSNN and their blend
 make sweep              the search over the tie strength, on validation
 make compare            the estimator beside other methods, on real data with few pairs
-make benchmark          time the steps against the machine's limit, and the estimator against the last release
+make benchmark          time the steps against the machine's limit, and the estimator beside its peers
 make publish            copy finished records from RUNS to results/, and report
 make report             rebuild the tables in results/ from its records
 make data               rebuild and verify the binarized MNIST; ARCHIVES=folder works offline
@@ -48,7 +48,7 @@ make lint               ruff and mypy
 make install            only make .venv, as every target does first; GPU=1 adds CUDA
 
 Options of tables and figures:
-  RECIPE=paper|fast|quick|smoke  REPLICATES=3  RUNS=runs
+  RECIPE=paper|fast|quick|best|smoke  REPLICATES=3  RUNS=runs
   REUSE=1                                         count the published runs too
   METHOD=hybrid,cvae  N_LABELED=5000  SEED=0,1    train only these
   DATA=data  DOWNLOAD=1                           where SVHN and CelebA come from

@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from bcde_tf.data.images.tasks import ImageTask, load_task
     from bcde_tf.estimator.estimator import DensityEstimator
     from bcde_tf.estimator.loading import load_model
+    from bcde_tf.likelihoods.base import Likelihood
+    from bcde_tf.likelihoods.bernoulli import Bernoulli
+    from bcde_tf.likelihoods.gaussian import Gaussian
+    from bcde_tf.likelihoods.mixtures import GaussianMixture
+    from bcde_tf.likelihoods.pixels import DiscretizedLogistic
     from bcde_tf.models.bcde import BCDE
     from bcde_tf.models.bjde import BJDE
     from bcde_tf.models.convolutional import conv_decoder, conv_encoder
     from bcde_tf.models.cvae import CVAE, GSNN
-    from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Gaussian, Likelihood
-    from bcde_tf.models.mixtures import GaussianMixture
     from bcde_tf.plots import plot_completions, plot_history
     from bcde_tf.predictive.distribution import PredictiveDistribution
     from bcde_tf.training.conditional import ConditionalTrainer
@@ -58,12 +61,15 @@ _HOMES = {
     "data.images.tasks": ["ImageTask", "load_task"],
     "estimator.estimator": ["DensityEstimator"],
     "estimator.loading": ["load_model"],
+    "likelihoods.base": ["Likelihood"],
+    "likelihoods.bernoulli": ["Bernoulli"],
+    "likelihoods.gaussian": ["Gaussian"],
+    "likelihoods.mixtures": ["GaussianMixture"],
+    "likelihoods.pixels": ["DiscretizedLogistic"],
     "models.bcde": ["BCDE"],
     "models.bjde": ["BJDE"],
     "models.convolutional": ["conv_decoder", "conv_encoder"],
     "models.cvae": ["CVAE", "GSNN"],
-    "models.likelihoods": ["Bernoulli", "DiscretizedLogistic", "Gaussian", "Likelihood"],
-    "models.mixtures": ["GaussianMixture"],
     "plots": ["plot_completions", "plot_history"],
     "predictive.distribution": ["PredictiveDistribution"],
     "training.conditional": ["ConditionalTrainer"],

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import secrets
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Shape = tuple[int, ...]
+MAX_SAMPLED_VALUES = 500_000_000
 
 
 def blocks(array: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -71,6 +73,16 @@ def importance_samples(name: str, value: Any) -> int:
 
 def random_seed(value: Any) -> int:
     return integer("seed", value, 0, 2**32 - 1)
+
+
+def sampling_seed(seed: int | None, samples: int, rows: int, size: int) -> int:
+    """Refuse a request that is too large, and choose a seed if there is none."""
+    if samples * rows * size > MAX_SAMPLED_VALUES:
+        raise ValueError(
+            f"{samples:,} samples for {rows:,} rows are {samples * rows * size:,} values, "
+            f"over the limit of {MAX_SAMPLED_VALUES:,} a call"
+        )
+    return secrets.randbits(32) if seed is None else random_seed(seed)
 
 
 def real(name: str, value: Any, high: float = math.inf, *, positive: bool = False) -> float:

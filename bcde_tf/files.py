@@ -1,4 +1,4 @@
-"""Paths, and writing a file whole or not at all."""
+"""Paths, locks, and writing a file whole or not at all."""
 
 import contextlib
 import hashlib
@@ -7,6 +7,8 @@ import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+
+import filelock
 
 PathLike = str | os.PathLike[str]
 
@@ -47,6 +49,18 @@ def _inherit(path: Path, before: os.stat_result) -> None:
     except PermissionError:
         mode &= ~stat.S_IRWXG  # Those rights were another group's.
     path.chmod(mode)
+
+
+@contextlib.contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Make a directory and hold it for one run. The lock dies with its process."""
+    directory.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(directory / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise RuntimeError(f"another live process is training in {directory}") from None
+    with lock:
+        yield
 
 
 def cache_path(kind: str, inputs: object) -> Path:

@@ -7,14 +7,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bcde_tf import checks, files
-from bcde_tf.data.images.folders import SIGNATURE
 from bcde_tf.data.images.tasks import ImageTask
+from bcde_tf.figures import saved
 from bcde_tf.training.history import History
 
 if TYPE_CHECKING:
     from bcde_tf.models.conditional import ConditionalModel
-
-DPI = 150
 
 
 def plot_history(history: History, path: files.PathLike | None = None) -> Figure:
@@ -55,15 +53,18 @@ def plot_completions(
 ) -> Figure:
     """The first test images, and under them samples of y given x from a model, or from several by name.
 
-    Unless the images are binary, a sample is the decoder's mean at a draw of z.
+    Where pixels are independent given z and are not binary, a sample is the decoder's mean at a draw of z.
     """
     if not isinstance(data, ImageTask) or data.test is None:
         raise ValueError("plot_completions needs an image task from load_task")
     x, y = (part[: checks.integer("n_images", n_images, 1, 100)] for part in data.test)
     models = model if isinstance(model, Mapping) else {"Samples": model}
     count = checks.integer("n_samples", n_samples, 1, 100)
-    binary = max(x.max(), y.max()) <= 1
-    panels = {name: each.sample(x, count, decoder_mean=not binary, seed=seed) for name, each in models.items()}
+    binary = np.isin(y, (0, 1)).all()
+    panels = {
+        name: each.sample(x, count, decoder_mean=not (binary or each.parts.y.links_its_values), seed=seed)
+        for name, each in models.items()
+    }
     return saved(image_rows(data, x, [("Original", y[None]), *panels.items()]), path)
 
 
@@ -81,11 +82,4 @@ def image_rows(data: ImageTask, x: np.ndarray, panels: Sequence[tuple[str, np.nd
         axes.imshow(np.vstack([np.hstack(list(row)) for row in framed])[..., :3], interpolation="nearest")
         axes.set_title(title, fontsize=10, loc="left", pad=2, parse_math=False)
         axes.set_axis_off()
-    return figure
-
-
-def saved(figure: Figure, path: files.PathLike | None) -> Figure:
-    if path is not None:
-        path = files.as_path(path)
-        figure.savefig(path, dpi=DPI, metadata=SIGNATURE if path.suffix.lower() == ".png" else None)
     return figure

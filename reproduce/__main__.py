@@ -7,7 +7,7 @@ from pathlib import Path
 from bcde_tf import checks, files
 from bcde_tf.cli.errors import run_command
 from reproduce.paper.cells import FIGURES, TABLES, Cell
-from reproduce.paper.recipes import RECIPES
+from reproduce.paper.recipes import RECIPES, has_settings
 from reproduce.reporting import tables
 from reproduce.running import runner
 from reproduce.running.records import Run, Shelf
@@ -62,6 +62,11 @@ def main() -> int:
     root, recipe = arguments.runs.resolve(), arguments.recipe
     folder, data_dir = root / recipe, None if arguments.download else arguments.data.resolve()
     table_names, figure_names = ([name for name in names if name in kind] for kind in (TABLES, FIGURES))
+    if arguments.target in GROUPS:
+        table_names = [
+            name for name in table_names if all(has_settings(recipe, c) for c in TABLES[name].cells.values())
+        ]
+        figure_names = [name for name in figure_names if all(has_settings(recipe, c) for c in FIGURES[name])]
     cells = [cell for name in table_names for cell in TABLES[name].cells.values()]
     cells = select(cells + [cell for name in figure_names for cell in FIGURES[name]], arguments)
     seeds = arguments.seed[:1] if figure_names else arguments.seed

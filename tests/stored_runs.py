@@ -109,7 +109,19 @@ def write_photos(folder):
     return images
 
 
-PHOTO_FLAGS = ["--task", "td", "--n-labeled", "8", "--hidden-size", "4", "--latent-size", "2", "--no-xla"]
+PHOTO_FLAGS = [
+    "--architecture",
+    "conv",
+    "--task",
+    "td",
+    "--n-labeled",
+    "8",
+    "--hidden-size",
+    "4",
+    "--latent-size",
+    "2",
+    "--no-xla",
+]
 
 
 def own_network(directory):

@@ -1,6 +1,7 @@
-"""What each room of the library may know of the others, and of the libraries that it runs on."""
+"""What each package of the library may know of the others, and of the libraries that it runs on."""
 
 import ast
+import collections
 import dataclasses
 import graphlib
 import inspect
@@ -18,21 +19,63 @@ from bcde_tf.compatibility import ADDED
 from bcde_tf.training.checkpoints import NOT_COMPARED
 from bcde_tf.training.settings import Settings
 
-ROOMS = ["data", "models", "training", "predictive", "estimator", "cli"]
+PACKAGES = ["data", "likelihoods", "predictive", "models", "training", "estimator", "cli"]
 SOURCES = sorted(path for folder in ("bcde_tf", "reproduce") for path in (ROOT / folder).rglob("*.py"))
+MODULES = {".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path for path in SOURCES}
+
+
+def imports_of(source):
+    """The modules of ours that some code imports, anywhere in it: by a statement, or by their name in a string."""
+    tree, named = ast.parse(source), set()
+    only_for_types = {
+        inner
+        for node in ast.walk(tree)
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+        for inner in ast.walk(node)
+    }
+    for node in set(ast.walk(tree)) - only_for_types:
+        if isinstance(node, ast.Import):
+            named |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            named |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            named |= {argument.value for argument in node.args if isinstance(argument, ast.Constant)}
+    return named & MODULES.keys()
+
+
+IMPORTS = {name: imports_of(path.read_text()) for name, path in MODULES.items()}
+
+
+def test_imports_are_found_however_they_are_written():
+    source = """
+from bcde_tf.cli import inputs
+def late():
+    import reproduce.running.cost
+    return importlib.import_module("bcde_tf.cli.tables")
+"""
+    assert imports_of(source) == {"bcde_tf.cli", "bcde_tf.cli.inputs", "reproduce.running.cost", "bcde_tf.cli.tables"}
+
+
+def test_no_modules_import_each_other():
+    graphlib.TopologicalSorter(IMPORTS).prepare()
+
+
+def package_of(module):
+    return ".".join(module.split(".")[:2])
 
 
 def test_imports_point_one_way():
-    for level, room in enumerate(ROOMS):
-        for path in (ROOT / "bcde_tf" / room).rglob("*.py"):
-            assert not set(re.findall(r"from bcde_tf\.(\w+)", path.read_text())) & set(ROOMS[level + 1 :]), path
+    for module, imported in IMPORTS.items():
+        if (name := package_of(module).removeprefix("bcde_tf.")) in PACKAGES:
+            later = {f"bcde_tf.{each}" for each in PACKAGES[PACKAGES.index(name) + 1 :]}
+            assert not set(map(package_of, imported)) & later, module
 
 
-def test_the_rooms_of_reproduce_have_no_cycle():
-    rooms = {path.parent.name: set() for path in SOURCES if path.parent.parent.name == "reproduce"}
-    for path in (path for path in SOURCES if path.parent.parent.name == "reproduce"):
-        rooms[path.parent.name] |= set(re.findall(r"from reproduce\.(\w+)", path.read_text())) - {path.parent.name}
-    assert set(graphlib.TopologicalSorter(rooms).static_order()) >= rooms.keys() > {"running", "measuring"}
+def test_the_packages_of_reproduce_have_no_cycle():
+    packages = collections.defaultdict(set)
+    for module, imported in IMPORTS.items():
+        packages[package_of(module)] |= set(map(package_of, imported)) - {package_of(module)}
+    graphlib.TopologicalSorter({name: own for name, own in packages.items() if name.startswith("reproduce.")}).prepare()
 
 
 def test_private_names_stay_with_their_owners():
@@ -43,7 +86,7 @@ def test_private_names_stay_with_their_owners():
             private = isinstance(node, ast.Attribute) and re.fullmatch(r"_[^_].*|__internal__", node.attr)
             if (
                 private
-                and node.attr not in ("_replace", "_asdict", "_exit")
+                and node.attr not in ("_replace", "_asdict", "_fields", "_exit")
                 and ast.unparse(node.value) not in ("self", "super()")
             ):
                 reached.add((path.name, ast.unparse(node.value)))
@@ -54,13 +97,8 @@ def test_private_names_stay_with_their_owners():
         ("randomness.py", "layer"),
         ("bjde.py", "joint"),
         ("bjde.py", "model"),
-        ("components.py", "part"),
         ("container.py", "other"),
-        ("emission.py", "pairs"),
-        ("emission.py", "result"),
-        ("inputs.py", "model"),
-        ("inputs.py", "half"),
-        ("estimator.py", "estimator"),
+        ("estimator.py", "cls(**fitted.params)"),
         ("workbooks.py", "sheet"),
     }
 

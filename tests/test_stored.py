@@ -17,7 +17,8 @@ from stored_runs import PHOTO_FLAGS, RUNS, arrays, own_network, survey, table, w
 
 import bcde_tf
 from bcde_tf.cli.main import main
-from bcde_tf.models.mixtures import GaussianMixture, WholeNumbers
+from bcde_tf.likelihoods.mixtures import GaussianMixture
+from bcde_tf.likelihoods.whole_numbers import WholeNumbers
 from bcde_tf.training.settings import Settings
 from reproduce.comparison import scores
 from reproduce.paper.cells import CELLS
@@ -190,11 +191,14 @@ def test_a_fit_in_a_released_estimators_directory_loses_nothing_there(tmp_path):
         assert (tmp_path / now).read_bytes() == (STORED / "arrays-v2" / then).read_bytes()
 
 
-def test_an_estimators_directory_version_1(tmp_path):
+def test_an_estimators_directory_version_1_is_known_and_loses_nothing(tmp_path):
     shutil.copy(STORED / "fit-v1.json", tmp_path / "fit.json")
-    assert bcde_tf.DensityEstimator(effort=0.01, directory=tmp_path, verbose=False).fit(*arrays()).report_
+    shutil.copy(STORED / "survey-v3/model.keras", tmp_path)
     with pytest.raises(ValueError, match="its seed differs"):
         bcde_tf.DensityEstimator(effort=0.01, seed=1, directory=tmp_path, verbose=False).fit(*arrays())
+    with pytest.warns(UserWarning, match="model-format-3.keras"):
+        assert bcde_tf.DensityEstimator(effort=0.01, directory=tmp_path, verbose=False).fit(*arrays()).report_
+    assert (tmp_path / "model-format-3.keras").read_bytes() == (STORED / "survey-v3/model.keras").read_bytes()
 
 
 def test_a_directory_is_refused_when_only_a_targets_bounds_moved(tmp_path):
@@ -226,7 +230,7 @@ def test_weights_keep_their_keys(path, tmp_path):
     """A failure means that an attribute or class was renamed, or a property added: that needs a migration."""
     bcde_tf.load_model(path).save(tmp_path / "m.keras")
     new, old = weight_keys(tmp_path / "m.keras"), weight_keys(path)
-    if path.parent.name in ("estimator-v2", "survey-v2", "arrays-v2"):
-        # These are saved in format 3, which has more arrays beside the members.
+    if any(key.startswith("members/") for key in old):
+        # An estimator is saved in today's format, whose notes say what the arrays beside its members are.
         new, old = ([key for key in keys if not key.startswith("vars/")] for keys in (new, old))
     assert new == old

@@ -8,7 +8,7 @@ import pandas as pd
 from bcde_tf import checks
 from bcde_tf.cli import inputs, tables
 from bcde_tf.data.names import find, unused
-from bcde_tf.data.tables import cells, numbers
+from bcde_tf.data.tables import cells, numbers, writing
 from bcde_tf.data.tables.columns import Column
 
 
@@ -16,7 +16,8 @@ def run(arguments: Namespace) -> inputs.Result:
     if not inputs.is_table(arguments):
         raise ValueError(f"fill takes a table in CSV, TSV, Parquet or xlsx, unlike {arguments.data}")
     levels = checks.levels(arguments.quantiles)
-    frame, y, out = tables.read_to_write(arguments, "filled.csv")
+    source = tables.TableSource(arguments, with_y=False)
+    frame, y, out = source.x, source.schema, source.output("filled")
     present = {name.strip().casefold() for name in frame}
     frame = frame.reindex(columns=[*frame, *(name for name in y.names if name.strip().casefold() not in present)])
     blank = np.isnan(y.read("y", frame).values)
@@ -32,7 +33,7 @@ def run(arguments: Namespace) -> inputs.Result:
         new |= {label: summary[label].where(blank[:, i]) for label in summary.columns[starts[i] + 1 : starts[i + 1]]}
     new[summary.columns[-1]] = summary.iloc[:, -1]
     added = pd.DataFrame({unused(label, list(frame)): values for label, values in new.items()}, frame.index)
-    tables.write(pd.concat([frame, added], axis=1), out)
+    writing.write(pd.concat([frame, added], axis=1), out)
     unfamiliar = int(distribution.unfamiliar.sum())
     return {"filled": str(out), "rows": len(frame), "cells": int(blank.sum()), "unfamiliar_rows": unfamiliar}
 

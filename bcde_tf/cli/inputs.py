@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib
 import json
 import sys
 from pathlib import Path
@@ -13,14 +12,14 @@ import numpy as np
 import bcde_tf
 from bcde_tf import archives, files
 from bcde_tf.data.arrays.container import SemiSupervisedData
-from bcde_tf.data.images import remembered
+from bcde_tf.data.images import masks, remembered
 from bcde_tf.data.images.tasks import ImageTask, load_task
 from bcde_tf.runtime import import_quietly, start_tensorflow
 
 Result = dict[str, Any]
 """What a command gives: plain values by name."""
 ARRAYS = ("x", "y", "x_unlabeled", "y_unlabeled")
-TASK_OPTIONS = (*remembered.OPTIONS, "n_labeled", "data_dir")
+TASK_OPTIONS = (*remembered.OPTIONS, "mask", "n_labeled", "data_dir")
 
 
 def is_images(data: str) -> bool:
@@ -31,12 +30,6 @@ def is_images(data: str) -> bool:
 def is_table(arguments: argparse.Namespace) -> bool:
     path = Path(arguments.data)
     return bool(getattr(arguments, "target", None)) or (files.table_kind(path) is not None and not path.is_dir())
-
-
-def tables(arguments: argparse.Namespace) -> Any:
-    """`cli.tables`, which needs pandas."""
-    refuse(arguments, (*TASK_OPTIONS, "decoder_mean"), f"is for image tasks, not for {arguments.data}")
-    return importlib.import_module("bcde_tf.cli.tables")
 
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -61,6 +54,9 @@ def read(arguments: argparse.Namespace, needed: tuple[str, ...]) -> ImageTask | 
         refuse(arguments, TASK_OPTIONS, f"is for image tasks, not for {path}")
         return read_npz(path, needed)
     options = {name: getattr(arguments, name) for name in TASK_OPTIONS}
+    if mask := options.pop("mask"):
+        refuse(arguments, ("task",), "and --mask each say what is hidden: give only one of them")
+        options["task"] = masks.read_mask(mask)
     if memory := "model" in arguments and notes(arguments.model).get("images_task"):
         remembered.check_agrees(memory, options)
     if not path.is_dir() and arguments.data not in ("mnist", "svhn", "celeba"):
@@ -108,6 +104,10 @@ def notes(model: Path) -> dict[str, Any]:
         return dict(json.loads(archives.read_model_config(model)[1].get("notes") or "{}"))
     except (TypeError, json.JSONDecodeError):
         raise ValueError(f"{model} does not hold a whole model: its notes are damaged") from None
+
+
+def is_estimator(model: object) -> bool:
+    return hasattr(model, "report_")
 
 
 def load(path: Path) -> Any:

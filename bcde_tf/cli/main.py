@@ -12,7 +12,7 @@ from bcde_tf.cli.errors import run_command
 from bcde_tf.files import as_path
 from bcde_tf.methods import METHODS
 
-LIKELIHOODS = ("bernoulli", "gaussian", "discretized_logistic", "counts")
+LIKELIHOODS = ("bernoulli", "gaussian", "discretized_logistic", "counts", "coarse_to_fine")
 KINDS = (
     "real, positive, LOW..HIGH, whole, count, category or date; "
     "or how cells are written: decimal-point, decimal-comma, day-first or month-first"
@@ -47,7 +47,7 @@ def build_parser() -> Parser:
         choices=["auto", *METHODS],
         help="by default auto for a table, one that suits a folder of photos, and otherwise hybrid",
     )
-    train.add_argument("--effort", type=float, metavar="X", help="of auto, as a multiple of the usual time")
+    train.add_argument("--effort", type=float, metavar="X", help="of auto: more trains more and longer (default 1)")
     train.add_argument("--keep-wild", action="store_true", help="train on values that are far from all others too")
     group = train.add_argument_group(
         "tables", "Blank cells are welcome. The first three flags may be given several times."
@@ -115,13 +115,20 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
         "or a tensorflow-datasets name",
     )
     group = parser.add_argument_group("image tasks", "A model remembers these.")
-    group.add_argument("--task", choices=("q1", "q2", "q3", "td"), help="x is 1, 2 or 3 quadrants, or the top half")
+    group.add_argument(
+        "--task",
+        choices=("q1", "q2", "q3", "td", "centre"),
+        help="x is 1, 2 or 3 quadrants, the top half, or all but the centre",
+    )
+    group.add_argument("--mask", type=as_path, metavar="FILE", help="in place of --task: a picture that is white on x")
     group.add_argument("--n-labeled", type=int, metavar="N", help="images that stay paired (default all)")
     group.add_argument("--size", type=size, metavar="N", help="resize every image to N x N, or to HEIGHTxWIDTH")
     group.add_argument(
         "--crop", type=int, nargs="?", const=True, metavar="N", help="first keep the centre, or its N x N pixels"
     )
-    group.add_argument("--architecture", choices=("mlp", "conv"))
+    group.add_argument(
+        "--architecture", choices=("coarse_to_fine", "mlp", "conv"), help="by default the first for a folder"
+    )
     group.add_argument("--shift", choices=("none", "sensitive", "invariant"))
     group.add_argument("--binarize", action="store_true", help="turn grey levels into 0 and 1")
     group.add_argument("--data-dir", type=as_path, help="a folder with the data set's files, in place of a download")

@@ -5,7 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 import bcde_tf
-from bcde_tf.cli import inputs, photos
+from bcde_tf.cli import inputs
+from bcde_tf.estimator.storage.directory import holds_a_fit
 from bcde_tf.methods import ARCHITECTURES, METHODS, make_trainer
 from bcde_tf.runtime import start_tensorflow
 
@@ -30,22 +31,27 @@ def run(arguments: Namespace) -> inputs.Result:
     training |= inputs.given(arguments, *own)
     if method == "pretrained":
         training.setdefault("pretrain_epochs", 20)
-    if photos.apply_to(arguments):
-        data = inputs.training_data(arguments := photos.with_convolutions(arguments))
-        method, training = photos.method_and_training(data, training)
-    else:
-        data = inputs.training_data(arguments)
+    data = inputs.training_data(arguments)
+    start_tensorflow()
+    from bcde_tf.models import photos
+
     named = isinstance(data, bcde_tf.ImageTask) and data.memory and not data.memory["images"]
-    architecture = {
-        **ARCHITECTURES.get(arguments.data if named else "", {}),
-        "standardize": not arguments.no_standardize,
-    }
+    architecture = dict(ARCHITECTURES.get(arguments.data if named else "", {}))
     if arguments.architecture:
         architecture.pop("filters", None)
     if arguments.binarize:
         architecture["likelihood"] = "bernoulli"
+    if photos.architecture(data) == "coarse_to_fine":
+        architecture = {}
+    if (
+        Path(arguments.data).is_dir()
+        and photos.architecture(data) != "mlp"
+        and not (arguments.method or arguments.binarize)
+    ):
+        method, model_defaults, training_defaults = photos.command_defaults(data, training)
+        architecture, training = architecture | model_defaults, training_defaults | training
+    architecture["standardize"] = not arguments.no_standardize
     architecture |= inputs.given(arguments, "hidden_size", "latent_size", "x_likelihood", "y_likelihood")
-    start_tensorflow()
     compiled = False if arguments.no_xla else None
     trainer = make_trainer(method, data, architecture, **training, directory=out, jit_compile=compiled)
     history, model = trainer.fit(), trainer.model
@@ -59,13 +65,14 @@ def run(arguments: Namespace) -> inputs.Result:
 
 def _check_out(out: Path, method: str) -> None:
     """A run's own checkpoints say whether it may go on in a folder. Nothing else there may be replaced."""
-    estimators = (out / "fit.json").exists() or (out / "member-0").exists()
+    estimators = holds_a_fit(out)
     own = estimators if method == "auto" else (out / "checkpoint.npz").exists() and not estimators
     if not own and (estimators or (out / "model.keras").exists()):
         raise ValueError(f"{out} already holds another model: give --out a new folder")
 
 
 def _fit_estimator(arguments: Namespace) -> inputs.Result:
+    from bcde_tf.cli import tables
     from bcde_tf.data.problem import Given
 
     chosen = (*TRAINING, "tie_strength", "alpha", "pair_weight", "pretrain_epochs", "hidden_size", "latent_size")
@@ -73,7 +80,7 @@ def _fit_estimator(arguments: Namespace) -> inputs.Result:
     if inputs.is_images(arguments.data) and not inputs.is_table(arguments):
         raise ValueError("--method auto takes a table or an .npz file")
     if inputs.is_table(arguments):
-        given = inputs.tables(arguments).training_rows(arguments)
+        given = tables.training_rows(arguments)
     else:
         given = dict(inputs.read_npz(Path(arguments.data), ("x", "y")))
         inputs.refuse(arguments, inputs.TASK_OPTIONS, f"is for image tasks, not for {arguments.data}")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bcde_tf import checks
+from bcde_tf.data import supports
 from bcde_tf.data.arrays import block, folds, repeats
 from bcde_tf.data.names import find
 from bcde_tf.data.tables import cells, kinds
@@ -76,8 +77,8 @@ class Problem:
         """A hash of what training sees. Directories store it, so it must not follow the fields of the columns."""
         digest = hashlib.sha256()
         for schema in (self.x_schema, self.y_schema):
-            supports = [(support.kind, float(support.low), float(support.high)) for support in schema.supports]
-            digest.update(json.dumps([schema.names, supports]).encode())
+            bounds = [(support.kind, float(support.low), float(support.high)) for support in schema.supports]
+            digest.update(json.dumps([schema.names, bounds]).encode())
         for _, values in checks.blocks(self.y):
             digest.update(self.y_schema.encode(values).tobytes())
         splits = [rows for fold in self.folds.judging for rows in fold]
@@ -188,10 +189,10 @@ class Side:
         """The schema, and each part's values. `units` are the pairs, or their groups."""
         if self._arrays:
             flat = {name: array.reshape(len(array), len(self.names)) for name, array in self._arrays.items()}
-            supports = block.supports(list(flat.values()), self._target)
+            kinds_of_support = supports.infer(list(flat.values()), self._target)
             flat = flat if self._keep_wild else block.without_wild(flat)
             values = [flat.get(name, flat[self._parts[0]][:0]) for name in self._parts]
-            return Schema((), self.names, self._target, self._shape, block=supports), values
+            return Schema((), self.names, self._target, self._shape, block=kinds_of_support), values
         units = units if len(self._drafts) <= MAX_COLUMNS_WITH_STEPS else 0
         learnt = [kinds.learn(each, shown, self._target, self._keep_wild, units) for each in self._drafts]
         columns = tuple(column for column, _ in learnt)

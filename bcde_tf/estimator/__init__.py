@@ -1,1 +1,1 @@
-"""`DensityEstimator`: a search over BCDEs, their mixture, and the linear baseline that it must beat."""
+"""`DensityEstimator`: cheap models and BCDEs that are cross-validated, mixed and calibrated. Start at `fitting.py`."""

@@ -1,7 +1,6 @@
-"""The front door for one's own data."""
+"""The front door for one's own data. What needs TensorFlow is imported late, so that bad input is refused at once."""
 
 import contextlib
-import json
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,15 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 from bcde_tf import checks, files
 from bcde_tf.data import problem as problems
 from bcde_tf.data.problem import Given, Options, Problem
-from bcde_tf.estimator import directory
 from bcde_tf.estimator.report import Report
+from bcde_tf.estimator.storage import directory
+from bcde_tf.predictive import DRAWS, targets
 
 if TYPE_CHECKING:
-    from bcde_tf.models.ensemble import Ensemble
+    from bcde_tf.estimator.storage.file import Fitted
     from bcde_tf.predictive.distribution import PredictiveDistribution
-    from bcde_tf.predictive.mixture import Mixture
-
-DRAWS = 256
 
 
 def _classifies(estimator: "DensityEstimator") -> bool:
@@ -43,7 +40,7 @@ class DensityEstimator(BaseEstimator):
     calibrates the mixture on them.
 
     Args:
-        effort: The time to spend, as a multiple of the usual. Below 0.1 only the cheap models are fitted.
+        effort: More trains more BCDEs, and for longer. Below 0.1 only the cheap models are fitted.
         kinds: By a column's name, its kind in place of the inferred one, such as "category", "positive" or "0..100".
         cv: A scikit-learn splitter of the pairs, or a number of folds. By default five, or one with many pairs.
         x_likelihood, y_likelihood: For arrays, as for `BCDE.for_data`. By default each column gets one that suits it.
@@ -72,8 +69,15 @@ class DensityEstimator(BaseEstimator):
         verbose: bool = True,
         seed: int = 0,
     ) -> None:
-        self.effort, self.kinds, self.x_likelihood, self.y_likelihood = effort, kinds, x_likelihood, y_likelihood
-        self.cv, self.keep_wild, self.directory, self.verbose, self.seed = cv, keep_wild, directory, verbose, seed
+        self.effort = effort
+        self.kinds = kinds
+        self.cv = cv
+        self.x_likelihood = x_likelihood
+        self.y_likelihood = y_likelihood
+        self.keep_wild = keep_wild
+        self.directory = directory
+        self.verbose = verbose
+        self.seed = seed
 
     def fit(
         self,
@@ -101,65 +105,66 @@ class DensityEstimator(BaseEstimator):
     def prepare(self, given: Given) -> Problem:
         """The first half of `fit`, which checks and sorts the rows, and needs no TensorFlow."""
         checks.real("effort", self.effort, 100, positive=True)
-        own = tuple(side for side in "xy" if getattr(self, f"{side}_likelihood") is not None)
-        keep_wild, seed = checks.flag("keep_wild", self.keep_wild), checks.random_seed(self.seed)
-        options = Options(self.kinds, self.cv, keep_wild, seed, own)
+        options = Options(
+            kinds=self.kinds,
+            cv=self.cv,
+            keep_wild=checks.flag("keep_wild", self.keep_wild),
+            seed=checks.random_seed(self.seed),
+            as_it_is=tuple(side for side in "xy" if getattr(self, f"{side}_likelihood") is not None),
+        )
         problem = problems.prepare(given, options)
         if self.verbose:
             print(*problem.describe(), sep="\n", file=sys.stderr)
         return problem
 
     def fit_prepared(self, problem: Problem) -> Self:
-        from bcde_tf.estimator.fitting import Fit
-        from bcde_tf.estimator.plan import Sides
-        from bcde_tf.predictive import storing
+        """The second half. `fitting.fit` has the method."""
+        from bcde_tf.estimator import fitting
+        from bcde_tf.estimator.storage import packing
+        from bcde_tf.estimator.storage.file import Fitted
 
         path = None if self.directory is None else files.as_path(self.directory)
-        effort, seed, likelihoods = float(self.effort), int(self.seed), Sides(self.x_likelihood, self.y_likelihood)
-        with contextlib.ExitStack() as held:
-            if path is not None:
-                identity = {"effort": effort, "seed": seed, "likelihood": repr(likelihoods)}
-                held.enter_context(directory.claimed(path, identity | {"data": problem.fingerprint()}))
-            mixture, report = Fit(problem, effort, likelihoods, seed, path, bool(self.verbose)).run()
+        effort, seed = float(self.effort), int(self.seed)
+        settings = fitting.Settings(effort, self.x_likelihood, self.y_likelihood, seed, path, bool(self.verbose))
+        with contextlib.nullcontext() if path is None else directory.claimed(path, self._identity(problem)):
+            mixture, report = fitting.fit(problem, settings)
+
+        # With its arrays laid out as a file's are, it answers like a loaded copy to the last bit.
+        mixture = packing.unpack(packing.pack(mixture))
         kinds = self.kinds and {str(name): str(kind) for name, kind in self.kinds.items()}
         params = {"effort": effort, "kinds": kinds, "keep_wild": bool(self.keep_wild), "seed": seed}
-        # With its arrays laid out as a file's are, it answers like a loaded copy to the last bit.
-        mixture = storing.unpack(*storing.pack(mixture))
-        self._adopt(mixture, {"series": problem.y_is_series, "report": report, "params": params})
-        if report["linear_loss"] < report["validation_loss"] - 2 * report["lead_standard_error"]:
-            losses = f"{report['linear_loss']:.3f}, and the estimator's {report['validation_loss']:.3f}"
-            warnings.warn(f"The linear-Gaussian baseline wins: its left-out loss is {losses}", stacklevel=3)
-        if dependence := self.report_.dependence():
-            warnings.warn(dependence, stacklevel=3)
+        self._set_fitted(Fitted(mixture, problem.y_is_series, report, params))
+        for message in (self.report_.linear_lead(), self.report_.dependence()):
+            if message:
+                warnings.warn(message, stacklevel=3)
         return self
 
+    def _identity(self, problem: Problem) -> dict[str, Any]:
+        """What a directory must match. It stores these very words."""
+        return {
+            "effort": float(self.effort),
+            "seed": int(self.seed),
+            "likelihood": f"Sides(x={self.x_likelihood!r}, y={self.y_likelihood!r})",
+            "data": problem.fingerprint(),
+        }
+
     @classmethod
-    def around(cls, ensemble: "Ensemble") -> Self:
-        """The estimator that saved `ensemble`."""
-        estimator = cls(**json.loads(ensemble.notes)["params"])
-        estimator._open(ensemble)
-        return estimator
+    def from_fitted(cls, fitted: "Fitted") -> Self:
+        """The estimator that saved a file."""
+        return cls(**fitted.params)._set_fitted(fitted)
 
-    def _open(self, ensemble: "Ensemble") -> None:
-        from bcde_tf.predictive import storing
-
-        notes = json.loads(ensemble.notes)
-        parts = list(ensemble.members), ensemble.arrays(), notes
-        mixture = storing.migrate(*parts, ensemble.older) if ensemble.older else storing.unpack(*parts)
-        self._adopt(mixture, {name: notes[name] for name in ("series", "report", "params")})
-
-    def _adopt(self, mixture: "Mixture", notes: dict[str, Any]) -> None:
-        from bcde_tf.predictive import targets
-
-        self._mixture, self._notes = mixture, notes
-        self.report_, self.n_features_in_ = Report(notes["report"]), len(mixture.x.given)
-        self.members_ = [member.model for member in mixture.members if hasattr(member, "model")]
+    def _set_fitted(self, fitted: "Fitted") -> Self:
+        self._fitted, mixture = fitted, fitted.mixture
+        self.report_ = Report(fitted.report)
+        self.members_ = [member.decoder.model for member in mixture.members if hasattr(member, "decoder")]
+        self.n_features_in_ = len(mixture.x.given)
         for name in ("feature_names_in_", "classes_"):
             self.__dict__.pop(name, None)
         if mixture.x.shape is None:
             self.feature_names_in_ = np.array(mixture.x.given, object)
         if [column.kind for column in mixture.y.columns] == ["category"]:
             self.classes_ = targets.sorted_levels(mixture.y.columns[0]).index.to_numpy()
+        return self
 
     def predict_distribution(
         self, x: Any, given: Any = None, *, n_samples: int = DRAWS, seed: int = 0
@@ -173,8 +178,8 @@ class DensityEstimator(BaseEstimator):
         from bcde_tf.predictive.distribution import PredictiveDistribution
 
         check_is_fitted(self)
-        options = checks.integer("n_samples", n_samples, 1, 1_000_000), checks.random_seed(seed), self._notes["series"]
-        return PredictiveDistribution(self._mixture, x, given, *options, bool(self.verbose))
+        fitted = self._fitted
+        return PredictiveDistribution(fitted.mixture, x, given, n_samples, seed, fitted.series, bool(self.verbose))
 
     def log_prob(self, x: Any, y: Any, importance_samples: int = 1000, *, seed: int = 0) -> np.ndarray:
         """ln p(y | x) in nats for each pair, (n,), of the targets that are not blank."""
@@ -183,7 +188,8 @@ class DensityEstimator(BaseEstimator):
     def score(self, x: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean of `log_prob` over the rows that have a target. Higher is better."""
         distribution = self.predict_distribution(x)
-        if not (scored := ~np.isnan(distribution.values(y)).all(1)).any():
+        scored = ~np.isnan(distribution.values(y)).all(1)
+        if not scored.any():
             raise ValueError("no row has a target to score")
         weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
         return float(np.average(distribution.log_prob(y)[scored], weights=weights))
@@ -220,28 +226,30 @@ class DensityEstimator(BaseEstimator):
 
     def save(self, path: files.PathLike) -> None:
         """Write a `.keras` file, atomically. `bcde_tf.load_model` reads it."""
+        from bcde_tf.estimator.storage.file import as_ensemble
+
         check_is_fitted(self)
-        self._packed().save(path)
-
-    def _packed(self) -> "Ensemble":
-        from bcde_tf.models.ensemble import Ensemble
-        from bcde_tf.predictive import storing
-
-        models, arrays, notes = storing.pack(self._mixture)
-        return Ensemble.of(models, arrays, json.dumps(notes | self._notes))
+        as_ensemble(self._fitted).save(path)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds what a file does, and no compiled program."""
-        state = {name: value for name, value in super().__getstate__().items() if name not in ("members_", "_mixture")}
-        return state | {"_ensemble": self._packed()} if self.__sklearn_is_fitted__() else state
+        """A pickle holds the parameters and what a file does, and no compiled program."""
+        state = dict(super().__getstate__())
+        if self.__sklearn_is_fitted__():
+            from bcde_tf.estimator.storage.file import as_ensemble
+
+            del state["members_"]
+            state["_ensemble"] = as_ensemble(state.pop("_fitted"))
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: value for name, value in state.items() if name != "_ensemble"})
         if "_ensemble" in state:
-            self._open(state["_ensemble"])
+            from bcde_tf.estimator.storage.file import from_ensemble
+
+            self._set_fitted(from_ensemble(state["_ensemble"]))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_mixture")
+        return hasattr(self, "_fitted")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

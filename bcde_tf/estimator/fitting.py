@@ -1,150 +1,205 @@
-"""From a problem to a mixture and its report: the guide, the BCDEs, their shares, and the calibration."""
+"""From a problem to a mixture and its report. `fit` is the whole method, from top to bottom."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import threadpoolctl
 
 from bcde_tf.data.arrays.folds import LATER_TIMES, NEW_ROWS
+from bcde_tf.data.grid import Grid
 from bcde_tf.data.problem import Problem
-from bcde_tf.estimator import report, shapes
-from bcde_tf.estimator.guiding import Guiding
-from bcde_tf.estimator.judging import Judge, Trial
-from bcde_tf.estimator.networks import Workshop
-from bcde_tf.estimator.plan import FEW_TARGETS, Plan, Sides
-from bcde_tf.estimator.search import Search
-from bcde_tf.models.groups import Groups, as_likelihoods
-from bcde_tf.predictive.guides import Guidance
-from bcde_tf.predictive.inputs import Inputs, Seen
+from bcde_tf.data.tables.schema import Schema
+from bcde_tf.estimator import calibration, findings, search
+from bcde_tf.estimator.baseline import residuals
+from bcde_tf.estimator.baseline.cross_fitting import CrossFitter, dequantise
+from bcde_tf.estimator.input_density import InputDensity
+from bcde_tf.estimator.plan import FEW_TARGETS, Plan, Side
+from bcde_tf.estimator.pool import open_pool
+from bcde_tf.estimator.preprocessing import TablePreprocessor
+from bcde_tf.estimator.training_sets import TrainingSets
+from bcde_tf.estimator.validation import Blend, CrossValidation, Trial
+from bcde_tf.likelihoods import conformance
+from bcde_tf.likelihoods.choosing import BY_NAME, as_likelihoods
+from bcde_tf.likelihoods.groups import Groups, Likelihoods
 from bcde_tf.predictive.links import Links
-from bcde_tf.predictive.members import Context, Network, Shape, supports_of
+from bcde_tf.predictive.members import Context, LocationScale, Member
 from bcde_tf.predictive.mixture import Mixture
 
-EFFORT_FOR_NETWORKS = 0.1
-"""Below this only the guide is fitted, since compiling a BCDE's step takes longer than all the rest."""
+EFFORT_FOR_BCDES = 0.1
+"""Below this only the baseline is fitted, since compiling a BCDE's step takes longer than all the rest."""
 
 
-@dataclasses.dataclass
-class Fit:
-    """One call of `DensityEstimator.fit`.
+class Settings(NamedTuple):
+    """The estimator's parameters that decide a fit, once its data is read. A likelihood is None unless it was given."""
 
-    Attributes:
-        likelihoods: As the user gave them, or None.
-    """
-
-    problem: Problem
     effort: float
-    likelihoods: Sides
+    x_likelihood: Any
+    y_likelihood: Any
     seed: int
     directory: Path | None
     verbose: bool
 
-    def run(self) -> tuple[Mixture, dict[str, Any]]:
-        # Small products gain nothing from threads, and with one thread a resumed fit repeats them to the last bit.
-        with threadpoolctl.threadpool_limits(1):
-            self._check_likelihoods()
-            self._guide()
-            guide = self._shape_trial("guide", self._judge.context.guidance) if self._may_guide else None
-            if guide and self.effort < EFFORT_FOR_NETWORKS and self.likelihoods.y is None:
-                return self._mixed([guide], None)
-            workshop = self._workshop()
-            has_unpaired = bool(len(workshop.unpaired_x.x) + len(workshop.unpaired_y))
-            search = Search(workshop.plan, workshop, self._judge, self.problem.folds, guide, has_unpaired)
-            with workshop.opened(search.usual_steps()):
-                return self._mixed([*([guide] if guide else []), *search.run()], search)
+    @property
+    def with_baseline(self) -> bool:
+        """The cheap models cannot follow a likelihood that is not a plain one by name.
 
-    def _check_likelihoods(self) -> None:
-        """A likelihood that the user made as an object is the only one that y gets, so there is then no guide."""
-        given = np.ravel(np.array(self.likelihoods.y, object))
-        self._may_guide = all(each is None or isinstance(each, str) for each in given)
-        for side, likelihood in self.likelihoods._asdict().items():
-            if likelihood is not None:
-                schema, name = getattr(self.problem, f"{side}_schema"), f"{side}_likelihood"
-                groups = Groups(name, likelihood := as_likelihoods(name, likelihood), len(schema.names))
-                for part in (side, f"{side}_unlabeled"):
-                    groups.check(part, getattr(self.problem, part))
-                schema = dataclasses.replace(schema, block=supports_of(likelihood, len(schema.names)))
-                self.problem = dataclasses.replace(self.problem, **{f"{side}_schema": schema})
-                self.likelihoods = self.likelihoods._replace(**{side: likelihood})
+        That one is then all that y gets.
+        """
+        given = self.y_likelihood if isinstance(self.y_likelihood, list | tuple) else [self.y_likelihood]
+        return all(each is None or (isinstance(each, str) and each in BY_NAME) for each in given)
 
-    def _guide(self) -> None:
-        problem, train = self.problem, self.problem.folds.train
-        inputs = Inputs.learn(problem.x_schema, problem.x[train], problem.x_unlabeled)
-        if later := LATER_TIMES in problem.folds.judged:
-            inputs = inputs.with_clock(problem.x, problem.folds.judging)
-        # A few calm stretches of the past promise no calm future.
-        self._least_width = float(later)
-        seen, y = inputs.see(problem.x_schema, problem.x), problem.y_schema.encode(problem.y)
-        plain = Links.of(problem.y_schema.supports)
-        care = float(np.clip(self.effort / EFFORT_FOR_NETWORKS - 0.5, 0, 1))
-        spread_out = self._spread_out(y, plain)
-        guiding = Guiding(seen, y.astype(np.float64), spread_out, problem.weights, problem.folds, care, self.seed)
-        links = guiding.links(plain)
-        self._guided, self._latents = guiding.fit(links), links.latent(guiding.spread_out)
-        self._neighbours = guiding.neighbour_penalty(links) if problem.folds.judged == NEW_ROWS else None
-        schemas, widths = (problem.x_schema, problem.y_schema), np.ones(y.shape[1])
-        blank = Mixture(*schemas, links, inputs, self._guided.guide, (), np.empty(0), widths)
-        context = Context(self._rows(problem.x, seen), self._guided.guidance, links)
-        self._judge = Judge(blank, context, problem.y, y, problem.weights, problem.folds.judging)
+    @property
+    def with_bcdes(self) -> bool:
+        return self.effort >= EFFORT_FOR_BCDES or self.y_likelihood is not None
 
-    def _rows(self, values: np.ndarray, seen: Seen) -> np.ndarray:
-        """Bytes and bits have no blanks to fill, and stay as small as they are."""
-        return self.problem.x_schema.encode(seen.values if values.dtype.kind == "f" else values)
 
-    def _spread_out(self, y: np.ndarray, links: Links) -> np.ndarray:
-        """Whole numbers at random places in their cells, so that a density over them is a fair one."""
-        spread = links.rounded & ~links.are("bit")
-        if not spread.any():
-            return 1.0 * y
-        return y + spread * np.random.default_rng(self.seed).uniform(-0.499, 0.499, y.shape)
+# Small products gain nothing from threads, and with one thread a resumed fit repeats them to the last bit.
+@threadpoolctl.threadpool_limits.wrap(1)
+def fit(problem: Problem, settings: Settings) -> tuple[Mixture, dict[str, Any]]:
+    """The fitted mixture, and its report."""
+    # 1. Check the user's likelihoods, if there are any. They decide the supports.
+    x_likelihood, x_schema = _checked_likelihood("x", settings.x_likelihood, problem)
+    y_likelihood, y_schema = _checked_likelihood("y", settings.y_likelihood, problem)
+    problem = dataclasses.replace(problem, x_schema=x_schema, y_schema=y_schema)
+    folds, weights = problem.folds, problem.weights
+    judged_on_later_times = LATER_TIMES in folds.judged
 
-    def _shape(self, guidance: Guidance, rows: np.ndarray, gaussian: bool = False) -> Shape:
-        residuals = (self._latents[rows] - guidance.location[rows]) / guidance.scale[rows]
-        return shapes.fit(residuals, self.problem.weights[rows], self._judge.blank.links, gaussian)
+    # 2. Learn what x looks like, and impute its blanks.
+    density = InputDensity.fit(x_schema, problem.x[folds.train], problem.x_unlabeled)
+    if judged_on_later_times:
+        density = density.with_clock(problem.x, folds.judging)
+    inputs = density.prepare(x_schema, problem.x)
 
-    def _shape_trial(self, name: str, guidance: Guidance, gaussian: bool = False) -> Trial:
-        trial = Trial(name, (), np.empty(0), guidance)
-        for fold in self.problem.folds.judging:
-            trial = self._judge.extended(trial, self._shape(guidance, fold.train, gaussian))
-        return trial
+    # 3. Choose each target's link, and fit the baseline: a stack of cheap models.
+    y = y_schema.encode(problem.y)
+    dequantised = dequantise(y, Links.of(y_schema.supports), settings.seed)
+    thoroughness = float(np.clip(settings.effort / EFFORT_FOR_BCDES - 0.5, 0, 1))
+    cross_fitter = CrossFitter(
+        inputs.features, inputs.blanks, y.astype(np.float64), dequantised, weights, folds, thoroughness, settings.seed
+    )
+    links = cross_fitter.choose_links(Links.of(y_schema.supports))
+    stack = cross_fitter.fit(links)
+    transformed = links.transform(dequantised)
 
-    def _workshop(self) -> Workshop:
-        problem, judge = self.problem, self._judge
-        links, more_x, more_y = judge.blank.links, problem.x_unlabeled, problem.y_schema.encode(problem.y_unlabeled)
-        if problem.x_schema.block and len(judge.blank.widths) > FEW_TARGETS:
-            # Without hints the guide need not see these rows, which may be too many to copy.
-            unpaired_x = Context(more_x, Guidance(*np.empty((2, len(more_x), 0))), links)
-        else:
-            unpaired_x = judge.blank.context(more_x)
-        if not links.coarse.all():
-            more_y = np.where(links.coarse, more_y, links.raw(links.latent(self._spread_out(more_y, links))))
-        parts = (judge.context.x, unpaired_x.x), (judge.y, more_y)
-        blank = Sides(*(np.isnan(paired).any(0) | np.isnan(more).any(0) for paired, more in parts))
-        plan = Plan.make(problem, self.effort, self.likelihoods, blank)
-        rows = judge.context, judge.y, self._latents, problem.weights, unpaired_x, more_y
-        return Workshop(plan, *rows, self.seed, self.directory, self.verbose)
+    # 4. Cross-validate the baseline as a member.
+    preprocessor = TablePreprocessor(density, stack.baseline)
+    template = Mixture(x_schema, y_schema, links, preprocessor, (), np.empty(0), np.ones(len(links)))
+    # Bytes and bits have no blanks to impute, and stay as small as they are.
+    x = x_schema.encode(inputs.values if problem.x.dtype.kind == "f" else problem.x)
+    validation = CrossValidation(template, Context(x, stack.left_out, links), problem.y, y, weights, folds.judging)
+    baseline = _baseline_trial(validation, transformed, stack.left_out) if settings.with_baseline else None
 
-    def _mixed(self, trials: list[Trial], search: Search | None) -> tuple[Mixture, dict[str, Any]]:
-        judge, shares = self._judge, np.zeros(len(trials))
-        whole = [i for i, trial in enumerate(trials) if len(trial.members) == len(judge.folds)]
-        shares[whole] = judge.shares([trials[i] for i in whole])
-        kept, own = [trial for trial, share in zip(trials, shares, strict=True) if share], shares[shares > 0]
-        widths = np.maximum(judge.widths(kept, own), self._least_width) if self._may_guide else judge.blank.widths
+    with contextlib.ExitStack() as until_trained:
+        # 5. Search over BCDEs, and cross-validate the winners.
+        plan, bcde_search, bcdes = None, None, []
+        if settings.with_bcdes:
+            rows = _training_sets(problem, validation, transformed, settings.seed)
+            plan = _plan(problem, rows, settings, x_likelihood, y_likelihood)
+            steps = search.expected_steps(plan, len(folds.judging), len(links), rows.has_unpaired)
+            pool = open_pool(plan, rows, settings.seed, settings.directory, settings.verbose, steps)
+            bcde_search = search.Search(until_trained.enter_context(pool), validation, folds, baseline)
+            bcdes = bcde_search.run()
 
-        members: list[tuple[Network | Shape, float]] = []
-        if alone := isinstance(kept[0].members[0], Shape):
-            members.append((self._shape(judge.context.guidance, self.problem.folds.train), own[0]))
-        members += search.finalists(kept[alone:], own[alone:]) if search else []
-        guided = any(isinstance(member, Shape) or member.guided for member, _ in members)
-        mixture = dataclasses.replace(
-            judge.blank,
-            guide=judge.blank.guide if guided else None,
-            members=tuple(member for member, _ in members),
-            shares=np.array([share for _, share in members]),
-            widths=widths,
-        )
-        cheap = [self._shape_trial(name, guidance, True) for name, guidance in self._guided.alone.items()]
-        found = report.Findings(judge, trials, shares, widths, cheap, search.plan if search else None, self._neighbours)
-        return mixture, found.report(self.problem)
+        # 6. Give each sort of member its share, and calibrate their mixture.
+        trials = [each.trial for each in bcdes]
+        if baseline:
+            trials.insert(0, baseline)
+        shares = validation.choose_shares(trials)
+        blend = Blend([trial for trial, share in zip(trials, shares, strict=True) if share], shares[shares > 0])
+        stretch = calibration.choose_stretch(validation, blend) if settings.with_baseline else template.stretch
+        if judged_on_later_times:
+            # A few calm stretches of the past promise no calm future.
+            stretch = np.maximum(stretch, 1)
+        blend = blend._replace(stretch=stretch)
+
+        # 7. Refit on all pairs.
+        baseline_share, bcde_shares = (shares[0], shares[1:]) if baseline else (0.0, shares)
+        kept_bcdes = [each for each, share in zip(bcdes, bcde_shares, strict=True) if share]
+        members: list[tuple[Member, float]] = []
+        if baseline_share:
+            members.append((_fit_residuals(validation, transformed, stack.left_out, folds.train), baseline_share))
+        if bcde_search:
+            members += bcde_search.final_members(kept_bcdes, bcde_shares[bcde_shares > 0])
+
+    if not baseline_share and not any(each.candidate.residual for each in kept_bcdes):
+        preprocessor = TablePreprocessor(density, baseline=None)
+    mixture = dataclasses.replace(
+        template,
+        preprocessor=preprocessor,
+        members=tuple(member for member, _ in members),
+        shares=np.array([share for _, share in members]),
+        stretch=stretch,
+    )
+
+    # 8. Report, beside each cheap model by itself.
+    cheap_models = {
+        name: _baseline_trial(validation, transformed, left_out, gaussian=True)
+        for name, left_out in stack.of_each_model.items()
+    }
+    neighbour_penalty = cross_fitter.neighbour_penalty(links) if folds.judged == NEW_ROWS else None
+    found = findings.Findings(problem, validation, blend, baseline, bcdes, shares, cheap_models, plan)
+    return mixture, found.report(neighbour_penalty)
+
+
+def _checked_likelihood(side: str, given: Any, problem: Problem) -> tuple[Likelihoods | None, Schema]:
+    """The user's likelihood of "x" or "y", and that side's schema with the likelihood's supports."""
+    schema = getattr(problem, f"{side}_schema")
+    if given is None:
+        return None, schema
+    arrays = {name: getattr(problem, name) for name in (side, f"{side}_unlabeled")}
+    likelihood = as_likelihoods(f"{side}_likelihood", given, list(arrays.values()))
+    x_size = len(problem.x_schema.supports) if side == "y" else 0
+    groups = Groups(f"{side}_likelihood", likelihood, Grid.of_shape((len(schema.names),), x_size))
+    for name, array in arrays.items():
+        groups.check(name, array)
+        conformance.check_blanks(name, array, groups)
+    return likelihood, dataclasses.replace(schema, block=groups.supports)
+
+
+def _fit_residuals(
+    validation: CrossValidation,
+    transformed: np.ndarray,
+    left_out: LocationScale,
+    rows: np.ndarray,
+    gaussian: bool = False,
+) -> residuals.ResidualMixture:
+    standardised = (transformed[rows] - left_out.location[rows]) / left_out.scale[rows]
+    return residuals.fit(standardised, validation.weights[rows], validation.template.links, gaussian)
+
+
+def _baseline_trial(
+    validation: CrossValidation, transformed: np.ndarray, left_out: LocationScale, gaussian: bool = False
+) -> Trial:
+    trial = Trial(baseline=left_out)
+    for fold in validation.folds:
+        trial = validation.extended(trial, _fit_residuals(validation, transformed, left_out, fold.train, gaussian))
+    return trial
+
+
+def _training_sets(problem: Problem, validation: CrossValidation, transformed: np.ndarray, seed: int) -> TrainingSets:
+    links = validation.template.links
+    if problem.x_schema.block and len(links) > FEW_TARGETS:
+        # Without hints the baseline need not see these rows, which may be too many to copy.
+        unpaired_x = Context(problem.x_unlabeled, LocationScale.standard(len(problem.x_unlabeled), len(links)), links)
+    else:
+        unpaired_x = validation.template.context(problem.x_unlabeled)
+    unpaired_y = problem.y_schema.encode(problem.y_unlabeled)
+    if not links.discrete.all():
+        linked = links.unstandardise(links.transform(dequantise(unpaired_y, links, seed)))
+        unpaired_y = np.where(links.discrete, unpaired_y, linked)
+    return TrainingSets(validation.context, validation.y, transformed, problem.weights, unpaired_x, unpaired_y)
+
+
+def _plan(
+    problem: Problem,
+    rows: TrainingSets,
+    settings: Settings,
+    x_likelihood: Likelihoods | None,
+    y_likelihood: Likelihoods | None,
+) -> Plan:
+    x = Side(x_likelihood, np.isnan(rows.pairs.x).any(0) | np.isnan(rows.unpaired_x.x).any(0))
+    y = Side(y_likelihood, np.isnan(rows.y).any(0) | np.isnan(rows.unpaired_y).any(0))
+    return Plan.make(problem, settings.effort, x, y, settings.with_baseline)

@@ -1,118 +1,169 @@
-"""Which BCDEs to train: rounds on the first fold, each from the best so far, then the winners on the others."""
+"""Which BCDEs to train: rounds on the first fold, each from the best so far, and then the winners on the others."""
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from bcde_tf.data.arrays.folds import LATER_TIMES, Folds
-from bcde_tf.estimator.judging import Judge, Trial
-from bcde_tf.estimator.networks import Job, Workshop
-from bcde_tf.estimator.plan import FEW_TARGETS, VALIDATIONS, Candidate, Plan
-from bcde_tf.estimator.stacking import is_behind
-from bcde_tf.predictive.members import Network, Shape
+from bcde_tf.estimator.plan import EPOCHS, FEW_TARGETS, Candidate, Plan
+from bcde_tf.estimator.pool import TrainingPool
+from bcde_tf.estimator.shares import is_behind
+from bcde_tf.estimator.training_sets import Job
+from bcde_tf.estimator.validation import CrossValidation, Trial
+from bcde_tf.models.member import ModelMember
 
-CLEARLY = 3
-"""Standard errors."""
+A_ROUND = 2
 MOST_OF_THE_PAIRS = 0.6
+MAX_REFITTED = 2
+"""If the folds' own BCDEs are kept."""
+PROBED_ROWS = 32
 
 
-@dataclasses.dataclass
+class Tried(NamedTuple):
+    """A candidate, how it did, and the epoch at which it was best on the first fold."""
+
+    candidate: Candidate
+    trial: Trial = Trial()
+    best_epoch: int = 0
+
+
+class Evidence(NamedTuple):
+    """How much it takes to tell sorts of BCDE apart. A row of many targets tells them far apart, so less will do."""
+
+    standard_errors: int
+    folds_without_unpaired: int
+
+    @classmethod
+    def needed(cls, targets: int) -> "Evidence":
+        return cls(1, 1) if targets > FEW_TARGETS else cls(3, 2)
+
+
+def expected_steps(plan: Plan, folds: int, targets: int, has_unpaired: bool) -> int:
+    """Of a usual search, for the progress bar."""
+    other_folds = folds - 1
+    long_runs = A_ROUND * plan.rounds + other_folds
+    if has_unpaired and other_folds:
+        long_runs += Evidence.needed(targets).folds_without_unpaired
+    return long_runs * plan.steps(Candidate()) + other_folds * plan.steps(plan.residual_candidate())
+
+
+@dataclasses.dataclass(frozen=True)
 class Search:
-    """Trains and judges.
+    """`baseline` is the trial of the baseline by itself, unless the user's likelihood allows none."""
 
-    Attributes:
-        guide: The trial of the guide alone, if the user's likelihood allows one.
-        has_unpaired: Whether to try the best BCDE without those rows too.
-    """
-
-    plan: Plan
-    workshop: Workshop
-    judge: Judge
+    pool: TrainingPool
+    validation: CrossValidation
     folds: Folds
-    guide: Trial | None
-    has_unpaired: bool
+    baseline: Trial | None
 
-    def __post_init__(self) -> None:
-        self._best_epochs: dict[Candidate, int] = {}
-        # A row of many targets tells sorts of BCDE far apart, so less evidence will do.
-        wide = len(self.judge.blank.widths) > FEW_TARGETS
-        self._clearly, self._folds_without_unpaired = (1, 1) if wide else (CLEARLY, 2)
+    @property
+    def _several_folds(self) -> bool:
+        return len(self.folds.judging) > 1
 
-    def usual_steps(self) -> int:
-        others = len(self.folds.judging) - 1
-        long = 2 * self.plan.rounds + others + self._folds_without_unpaired * self.has_unpaired * bool(others)
-        return long * self.plan.steps(Candidate()) + others * self.plan.steps(self.plan.guided())
+    @property
+    def _evidence(self) -> Evidence:
+        return Evidence.needed(len(self.validation.template.links))
 
-    def run(self) -> list[Trial]:
-        trials: list[Trial] = []
-        for number in range(self.plan.rounds):
-            trials += self._continued([Trial(each, (), np.empty(0)) for each in self._next(trials, number)], 1)
-            self.workshop.progress.show({"val_loss": min(trial.loss for trial in trials)})
-        if (count := len(self.folds.judging)) == 1:
-            return trials
-        winners = self._winners(trials)
-        twins = [Trial(_best(winners).candidate._replace(unpaired=False), (), np.empty(0))] * self.has_unpaired
-        losers = [trial for trial in trials if not any(trial is winner for winner in winners)]
-        return losers + self._continued([*winners, *twins], count)
+    def run(self) -> list[Tried]:
+        plan = self.pool.plan
+        tried = self._trained([Tried(candidate) for candidate in self._first_round()], folds=1)
+        for number in range(2, plan.rounds + 1):
+            candidates = self._next_round(tried, is_last=number == plan.rounds)
+            tried += self._trained([Tried(candidate) for candidate in candidates], folds=1)
+        if not self._several_folds:
+            return tried
 
-    def _next(self, trials: list[Trial], number: int) -> list[Candidate]:
-        """Untried neighbours of the best, then the best again. With one fold, it ends without unpaired rows."""
-        several = len(self.folds.judging) > 1
-        if not trials:
-            first = self.plan.first()
-            return [first[0], self.plan.guided()] if self.guide and (several or self.plan.rounds == 1) else first
-        best = _best([trial for trial in trials if not (several and trial.candidate.guided)])
-        wanted = list(self.plan.neighbours(best.candidate, self._best_epochs[best.candidate]))
-        if self.guide and not is_behind(self.guide.scores, best.scores, 1):
-            wanted.insert(0, self.plan.guided())
-        tried = [(trial.candidate.guided, self.plan.options(trial.candidate)) for trial in trials]
-        wanted = [each for each in [*self.plan.first(), *wanted] if (each.guided, self.plan.options(each)) not in tried]
-        wanted += [best.candidate] * 2
-        if number == self.plan.rounds - 1 and self.has_unpaired and not several:
-            wanted[1] = best.candidate._replace(unpaired=False)
-        return wanted[:2]
+        winners = self._winners(tried)
+        losers = [each for each in tried if not any(each is winner for winner in winners)]
+        if self.pool.rows.has_unpaired:
+            winners.append(Tried(_best(winners).candidate._replace(unpaired=False)))
+        return losers + self._trained(winners, folds=len(self.folds.judging))
 
-    def _winners(self, trials: list[Trial]) -> list[Trial]:
-        """The best unguided and the best guided trial, but for one that is clearly behind the other or the guide."""
-        sorts = [[trial for trial in trials if trial.candidate.guided == guided] for guided in (False, True)]
-        best, rivals = _best(trials), [_best(trials), *([self.guide] if self.guide else [])]
-        found = [_best(sort) for sort in sorts if sort]
-        return [t for t in found if t is best or not any(is_behind(t.scores, r.scores, self._clearly) for r in rivals)]
+    def _first_round(self) -> list[Candidate]:
+        plan = self.pool.plan
+        first, second = plan.first_candidates()
+        if self.baseline and (self._several_folds or plan.rounds == 1):
+            return [first, plan.residual_candidate()]
+        return [first, second]
 
-    def _continued(self, trials: Sequence[Trial], folds: int) -> list[Trial]:
-        """The trials, each with members up to that many folds."""
-        ends = [folds if trial.candidate.unpaired else min(folds, self._folds_without_unpaired) for trial in trials]
-        places = [(i, fold) for i, trial in enumerate(trials) for fold in range(len(trial.members), ends[i])]
-        trained = self.workshop.train([Job(trials[i].candidate, *self.folds.judging[fold]) for i, fold in places])
-        result = list(trials)
-        for (i, _), (network, best_epoch) in zip(places, trained, strict=True):
-            self._best_epochs.setdefault(trials[i].candidate, best_epoch)
-            result[i] = self.judge.extended(result[i], network)
+    def _next_round(self, tried: list[Tried], is_last: bool) -> list[Candidate]:
+        """Untried neighbours of the best, and then the best again. With one fold, it ends without the unpaired rows."""
+        plan = self.pool.plan
+        # With several folds the residual candidate goes on by itself, so the search is for one of y itself.
+        best = _best([each for each in tried if not (self._several_folds and each.candidate.residual)])
+        wanted = plan.first_candidates()
+        if self.baseline and not is_behind(self.baseline.scores, best.trial.scores, standard_errors=1):
+            wanted.append(plan.residual_candidate())
+        wanted += plan.neighbours(best.candidate, best.best_epoch)
+
+        done = [(each.candidate.residual, plan.options(each.candidate)) for each in tried]
+        untried = [candidate for candidate in wanted if (candidate.residual, plan.options(candidate)) not in done]
+        first, second, *_ = *untried, best.candidate, best.candidate
+        if is_last and self.pool.rows.has_unpaired and not self._several_folds:
+            second = best.candidate._replace(unpaired=False)
+        return [first, second]
+
+    def _winners(self, tried: list[Tried]) -> list[Tried]:
+        """The best of y itself and that of the residuals, each unless clearly behind the other or the baseline."""
+        best = _best(tried)
+        rivals = [best.trial, self.baseline] if self.baseline else [best.trial]
+        winners = []
+        for residual in (False, True):
+            if same_sort := [each for each in tried if each.candidate.residual == residual]:
+                leader = _best(same_sort)
+                behind = (
+                    is_behind(leader.trial.scores, rival.scores, self._evidence.standard_errors) for rival in rivals
+                )
+                if leader is best or not any(behind):
+                    winners.append(leader)
+        return winners
+
+    def _trained(self, tried: Sequence[Tried], folds: int) -> list[Tried]:
+        """The same, each with members up to that many folds."""
+        owners, jobs = [], []
+        for number, each in enumerate(tried):
+            end = folds if each.candidate.unpaired else min(folds, self._evidence.folds_without_unpaired)
+            for fold in self.folds.judging[len(each.trial.members) : end]:
+                owners.append(number)
+                jobs.append(Job(each.candidate, fold.train, fold.held))
+        result = list(tried)
+        for number, (member, best_epoch) in zip(owners, self.pool.train(jobs), strict=True):
+            before = result[number]
+            trial = self.validation.extended(before.trial, member)
+            result[number] = Tried(before.candidate, trial, before.best_epoch or best_epoch)
+        self.pool.progress.show({"val_loss": _best(result).trial.loss})
         return result
 
-    def finalists(self, trials: Sequence[Trial], shares: np.ndarray) -> list[tuple[Network | Shape, float]]:
-        """The folds' own BCDEs and their shares. Where those missed some pairs, the best are trained again on all."""
+    def final_members(self, kept: Sequence[Tried], shares: np.ndarray) -> list[tuple[ModelMember, float]]:
+        """The folds' own BCDEs, with their shares. Where those missed some pairs, the best are trained again on all."""
         judging, train = self.folds.judging, self.folds.train
-        saw_most = min(len(fold.train) for fold in judging) >= MOST_OF_THE_PAIRS * len(train)
-        recent = saw_most and LATER_TIMES not in self.folds.judged
-        members = [list(trial.members) * recent for trial in trials]
-        if not recent or len(np.unique(np.concatenate([fold.train for fold in judging]))) < len(train):
-            again = np.argsort(-shares, kind="stable")[: 2 if recent else None]
-            jobs = [Job(self._unvalidated(trials[i].candidate), train, judging[0].held) for i in again]
-            for i, (network, _) in zip(again, self.workshop.train(jobs), strict=True):
-                members[i].append(network)
+        each_saw_most = min(len(fold.train) for fold in judging) >= MOST_OF_THE_PAIRS * len(train)
+        keeps_folds = each_saw_most and LATER_TIMES not in self.folds.judged
+        every_pair_was_seen = len(np.unique(np.concatenate([fold.train for fold in judging]))) == len(train)
+        members = [list(each.trial.members) if keeps_folds else [] for each in kept]
+
+        if not (keeps_folds and every_pair_was_seen):
+            by_share = np.argsort(-shares, kind="stable")
+            refitted = by_share[:MAX_REFITTED] if keeps_folds else by_share
+            jobs = [Job(_without_early_stopping(kept[number]), train, judging[0].held) for number in refitted]
+            for number, trained in zip(refitted, self.pool.train(jobs), strict=True):
+                members[number].append(trained.member)
+
+        pairs = self.validation.context
+        probed = pairs.take(np.linspace(0, len(pairs.x) - 1, PROBED_ROWS).astype(int))
         return [
-            (self.workshop.oriented(member), share / len(own))
-            for own, share in zip(members, shares, strict=True)
-            for member in own
-            if isinstance(member, Network)
+            (cast(ModelMember, member).with_noise_axes(probed), share / len(of_one_sort))
+            for of_one_sort, share in zip(members, shares, strict=True)
+            for member in of_one_sort
         ]
 
-    def _unvalidated(self, candidate: Candidate) -> Candidate:
-        """With no pairs to stop it, a BCDE that was best early must be short."""
-        return candidate._replace(short=candidate.short or self._best_epochs[candidate] <= VALIDATIONS // 2)
+
+def _without_early_stopping(tried: Tried) -> Candidate:
+    """With no pairs to stop it, a BCDE that was best early must be short."""
+    return tried.candidate._replace(short=tried.candidate.short or tried.best_epoch <= EPOCHS // 2)
 
 
-def _best(trials: Sequence[Trial]) -> Trial:
-    return min(trials, key=lambda trial: trial.loss)
+def _best(tried: Sequence[Tried]) -> Tried:
+    return min(tried, key=lambda each: each.trial.loss)

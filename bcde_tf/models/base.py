@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn, Self
 
@@ -13,15 +12,16 @@ from tf_keras.layers import Layer
 
 from bcde_tf import archives, checks, files
 from bcde_tf.data.arrays.layout import Layout
+from bcde_tf.data.grid import Grid, as_mask, mask_as_text
+from bcde_tf.likelihoods.choosing import LikelihoodsLike, as_likelihoods
+from bcde_tf.likelihoods.groups import Likelihoods
 from bcde_tf.models import configs
 from bcde_tf.models.contract import Parts
-from bcde_tf.models.groups import Likelihoods, LikelihoodsLike, as_likelihoods
 from bcde_tf.models.networks import Network, NetworkFactory, check_precision
 from bcde_tf.models.space import Space
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_PARAMETERS = 250_000_000
-MAX_SAMPLED_VALUES = 500_000_000
 BODIES = ("x_encoder", "y_encoder", "x_decoder", "y_decoder")
 
 
@@ -59,6 +59,7 @@ class LatentModel(Storable):
             a network that needs it gets a copy of its config, with new weights.
         whiten, whiten_x: How far the Gaussian columns of y and of x are decorrelated inside the model, from 0 to 1.
         x_layout, y_layout: The fields of a `Layout`, which `for_data` takes from data frames.
+        mask: If x and y are parts of one image or series, a boolean array over it that is true on x.
         notes: JSON text that is stored with the model, such as the image task that `for_data` saw.
         seed: Decides the starting weights.
     """
@@ -80,6 +81,7 @@ class LatentModel(Storable):
         whiten_x: float = 0.0,
         x_layout: Mapping[str, Any] | None = None,
         y_layout: Mapping[str, Any] | None = None,
+        mask: ArrayLike | None = None,
         notes: str = "",
         seed: int = 0,
     ) -> None:
@@ -100,13 +102,21 @@ class LatentModel(Storable):
             elif body is not None:
                 raise ValueError(f"{role} must be a layer of tf_keras (tf.keras is Keras 3), not {type(body).__name__}")
         whiten_x, whiten = checks.real("whiten_x", whiten_x, 1), checks.real("whiten", whiten, 1)
-        x = Space(x_shape, as_likelihoods("x_likelihood", x_likelihood), "x", whiten_x, Layout(**x_layout or {}))
-        y = Space(y_shape, as_likelihoods("y_likelihood", y_likelihood), "y", whiten, Layout(**y_layout or {}))
-        self._start(NetworkFactory(x, y, hidden, latent, bodies, checks.random_seed(seed)), notes)
+        x_grid, y_grid = Grid.of_shape(x_shape), Grid.of_shape(y_shape, math.prod(x_shape))
+        if mask is not None:
+            mask = as_mask("mask", mask)
+            x_grid, y_grid = Grid.of_mask(mask, math.prod(x_shape), math.prod(y_shape))
+        x_likelihood = as_likelihoods("x_likelihood", x_likelihood)
+        y_likelihood = as_likelihoods("y_likelihood", y_likelihood)
+        x = Space(x_shape, x_likelihood, "x", whiten_x, Layout(**x_layout or {}), x_grid, "x_encoder" in bodies)
+        y = Space(y_shape, y_likelihood, "y", whiten, Layout(**y_layout or {}), y_grid, "y_encoder" in bodies)
+        factory = NetworkFactory(x, y, hidden, latent, bodies, checks.random_seed(seed))
+        self._start(factory, notes, None if mask is None else mask_as_text(mask))
 
-    def _start(self, factory: NetworkFactory, notes: str) -> None:
+    def _start(self, factory: NetworkFactory, notes: str, mask: str | None) -> None:
         super().__init__(name=type(self).__name__.lower())
-        self._x, self._y, self._factory, self.notes = factory.x, factory.y, factory, str(notes)
+        self._x, self._y, self._factory = factory.x, factory.y, factory
+        self.notes, self._mask = str(notes), mask
 
     def _add_networks(self, networks: dict[str, Network]) -> None:
         self._names = tuple(networks)
@@ -117,9 +127,11 @@ class LatentModel(Storable):
     @property
     def parts(self) -> Parts:
         networks = {name: getattr(self, name) for name in self._names}
-        known = type(self).__module__.startswith("bcde_tf.") and Parts(self._x, self._y, networks, None).only_mlps
+        parts = Parts(self._x, self._y, networks, self._factory.latent_size, None)
+        if not (type(self).__module__.startswith("bcde_tf.") and parts.only_mlps):
+            return parts
         architecture: Any = (type(self), tuple(networks), *self._variant().items(), self._factory.architecture)
-        return Parts(self._x, self._y, networks, architecture if known else None)
+        return dataclasses.replace(parts, architecture=architecture)
 
     def _variant(self) -> dict[str, Any]:
         """The subclass's own options."""
@@ -146,6 +158,7 @@ class LatentModel(Storable):
             "whiten_x": self._x.whiten,
             "x_layout": dataclasses.asdict(self._x.layout),
             "y_layout": dataclasses.asdict(self._y.layout),
+            "mask": self._mask,
             "notes": self.notes,
             "seed": self._factory.seed,
             **self._factory.bodies,
@@ -171,13 +184,3 @@ class LatentModel(Storable):
         """Row numbers, as many at a time as fit in memory when each takes `passes` through the networks."""
         size = max(1, int(np.clip(2**20 // (self._x.size + self._y.size), 1, 4096)) * min(passes, 4) // passes)
         return (np.arange(start, min(start + size, rows)) for start in range(0, rows, size))
-
-
-def sampling_seed(seed: int | None, samples: int, rows: int, size: int) -> int:
-    """Refuse a request that is too large, and choose a seed if there is none."""
-    if samples * rows * size > MAX_SAMPLED_VALUES:
-        raise ValueError(
-            f"{samples:,} samples for {rows:,} rows are {samples * rows * size:,} values, "
-            f"over the limit of {MAX_SAMPLED_VALUES:,} a call"
-        )
-    return secrets.randbits(32) if seed is None else checks.random_seed(seed)

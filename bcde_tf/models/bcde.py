@@ -5,11 +5,11 @@ from typing import Any
 import tensorflow as tf
 
 from bcde_tf import checks
+from bcde_tf.likelihoods.base import register
 from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.models.distributions import Noise, draw, merge, tfd
 from bcde_tf.models.importance import Estimator
 from bcde_tf.models.ladder import Bound, Evidence, Ladder
-from bcde_tf.models.likelihoods import register
 from bcde_tf.models.space import Observed
 
 
@@ -21,6 +21,8 @@ class BCDE(ConditionalModel):
         factored: Infer z2 by merging what x and y each say of it (Section 3.4), not by a network that reads both.
         **options: Those of `LatentModel`.
     """
+
+    latent_layers = 2
 
     def __init__(self, x_shape: checks.Shape, y_shape: checks.Shape, *, factored: bool = False, **options: Any) -> None:
         super().__init__(x_shape, y_shape, **options)
@@ -45,8 +47,8 @@ class BCDE(ConditionalModel):
         return self.x_to_z2(x.input)
 
     def _generate(self, x: Observed, z: tf.Tensor, noise: Noise) -> tfd.Distribution:
-        return self.z1_to_y(draw(self.z2_to_z1(z), noise, "z1"))
+        return self.z1_to_y(draw(self.z2_to_z1(z), noise, "z1"), given=self._y.given(x))
 
     def _reconstruct(self, x: Observed, y: Observed) -> tfd.Distribution:
         bound, from_y = self._C(Ladder(self.parts.networks, self._x, self._y, training=False), x, y)
-        return self.z1_to_y(merge(from_y.z1, self.z2_to_z1(bound.q_z2.loc)).loc)
+        return self.z1_to_y(merge(from_y.z1, self.z2_to_z1(bound.q_z2.loc)).loc, given=y.given)

@@ -8,13 +8,13 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
+from bcde_tf.likelihoods.base import register
 from bcde_tf.models import proposal
-from bcde_tf.models.base import LatentModel, sampling_seed
+from bcde_tf.models.base import LatentModel
 from bcde_tf.models.bcde import BCDE
 from bcde_tf.models.distributions import Noise, draw, merge, sample, stateless_noise, tfd
 from bcde_tf.models.importance import Estimator, ImportanceSampler
 from bcde_tf.models.ladder import Bound, Estimate, Evidence, Ladder
-from bcde_tf.models.likelihoods import register
 from bcde_tf.models.networks import Network
 from bcde_tf.models.space import Observed, as_tensor_type
 
@@ -49,7 +49,7 @@ class BJDE(LatentModel):
     def beside(cls, model: BCDE, *, unlabeled_y: bool, share: bool = False) -> Self:
         """The sibling of `model`, on the same spaces. With `share` it has the BCDE's networks, and not new ones."""
         joint = cls.__new__(cls)
-        joint._start(model._factory, model.notes)
+        joint._start(model._factory, model.notes, model._mask)
         joint._add_links(model.factored, unlabeled_y, model.parts.networks if share else {})
         return joint
 
@@ -120,12 +120,12 @@ class BJDE(LatentModel):
 
     def sample(self, n: int = 1, *, seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """n draws (x, y) from p(x, y). Without a seed, each call gives new ones."""
-        return self._dream(n, sampling_seed(seed, 1, checks.integer("n", n), self._x.size + self._y.size))[1:]
+        return self._dream(n, checks.sampling_seed(seed, 1, checks.integer("n", n), self._x.size + self._y.size))[1:]
 
     def sample_x(self, y: ArrayLike, n_samples: int = 1, *, seed: int | None = None) -> np.ndarray:
         """Draws from p(x | y), (n_samples, n, ...). Each picks its z2 among draws of q(z2 | y), by their weights."""
         rows, count = self._y.check("y", y), checks.integer("n_samples", n_samples)
-        key = sampling_seed(seed, count, len(rows), self._x.size)
+        key = checks.sampling_seed(seed, count, len(rows), self._x.size)
         result, fitted = self._x.empty(count * len(rows)), self._fit()
         for block, index in enumerate(self._blocks(len(result), CANDIDATES_A_DRAW)):
             bound = self._bound({"y": self._y.observe(as_tensor_type(rows[index % len(rows)]))}, *fitted)
@@ -167,5 +167,7 @@ class BJDE(LatentModel):
             noise = stateless_noise(key, block)
             z2[index] = top = noise("z2", z2[index].shape)
             x[index] = self._x.restore(sample(self.z2_to_x(top), key, 2 * block))
-            y[index] = self._y.restore(sample(self.z1_to_y(draw(self.z2_to_z1(top), noise, "z1")), key, 2 * block + 1))
+            given = self._y.given(self._x.observe(x[index]))
+            p_y = self.z1_to_y(draw(self.z2_to_z1(top), noise, "z1"), given=given)
+            y[index] = self._y.restore(sample(p_y, key, 2 * block + 1))
         return z2, x, y

@@ -1,13 +1,12 @@
 """What every model of p(y | x) offers its users."""
 
 import abc
-import contextlib
 import dataclasses
 import functools
 import json
 import logging
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
@@ -15,26 +14,32 @@ from numpy.typing import ArrayLike
 
 from bcde_tf import checks
 from bcde_tf.data.arrays.container import SemiSupervisedData
+from bcde_tf.data.grid import Grid
 from bcde_tf.data.images.tasks import ImageTask
-from bcde_tf.models import convolutional
-from bcde_tf.models.base import LatentModel, sampling_seed
-from bcde_tf.models.compiled import Compiled
-from bcde_tf.models.distributions import Noise, antithetic_noise, centre, draw, no_noise, sample, stateless_noise, tfd
-from bcde_tf.models.groups import Groups, LikelihoodsLike, as_likelihoods, choose_likelihood
+from bcde_tf.likelihoods.choosing import LikelihoodsLike, as_likelihoods, name_that_suits
+from bcde_tf.likelihoods.groups import Groups
+from bcde_tf.likelihoods.rows import RowDistribution
+from bcde_tf.models import member, photos
+from bcde_tf.models.base import LatentModel
+from bcde_tf.models.decoding import Decoder
+from bcde_tf.models.distributions import Noise, centre, draw, no_noise, sample, stateless_noise, tfd
 from bcde_tf.models.importance import Estimator, ImportanceSampler
 from bcde_tf.models.ladder import Estimate
 from bcde_tf.models.space import Observed, as_tensor_type
-
-DRAWN_AT_ONCE = 2**23
+from bcde_tf.predictive import DRAWS
+from bcde_tf.predictive.distribution import PredictiveDistribution
 
 
 class ConditionalModel(LatentModel, abc.ABC):
     """A model of p(y | x) that meets `contract.Trainable`. A subclass adds networks and the four abstract methods."""
 
+    latent_layers: ClassVar[int]
+
     def __init__(self, x_shape: checks.Shape, y_shape: checks.Shape, **options: Any) -> None:
         super().__init__(x_shape, y_shape, **options)
         self._sampler = ImportanceSampler(lambda pairs: self._estimator(pairs["x"], pairs["y"], False))
-        self._drawing: Compiled | None = None
+        # Made at its first use. It keeps the compiled programs, which read the weights as they are at each call.
+        self._decoder = functools.cache(lambda: Decoder(self))
 
     @classmethod
     def for_data(
@@ -55,26 +60,28 @@ class ConditionalModel(LatentModel, abc.ABC):
         """
         if not isinstance(data, SemiSupervisedData):
             raise ValueError(f"data must be a SemiSupervisedData, not {type(data).__name__}")
+        options = photos.model_defaults(data) | options
         chosen = {}
         for side, likelihood in (("x", x_likelihood), ("y", y_likelihood)):
             name, arrays = f"{side}_likelihood", data.as_given(side)
             if likelihood is None:
-                likelihood = chosen[name] = choose_likelihood(arrays)
-            options[name] = as_likelihoods(name, likelihood)
+                likelihood = chosen[name] = options.get(name) or name_that_suits(list(arrays.values()))
+            options[name] = as_likelihoods(name, likelihood, list(arrays.values()))
             options.setdefault(f"{side}_layout", dataclasses.asdict(data.layouts[side]))
             for array_name, array in arrays.items():
-                Groups(name, options[name], arrays[side][0].size).check(array_name, array)
+                Groups(name, options[name], Grid.of_shape(arrays[side].shape[1:])).check(array_name, array)
         standardize = checks.flag("standardize", standardize)
         if (options.get("whiten") or options.get("whiten_x")) and not standardize:
             raise ValueError("whitening needs standardize=True")
+        if isinstance(data, ImageTask):
+            options.setdefault("mask", data.mask)
         if isinstance(data, ImageTask) and data.memory:
             options.setdefault("notes", json.dumps({"images_task": data.memory}))
-            if data.for_convolutions:
-                options = convolutional.bodies(data.x.shape[1:], data.y.shape[1:]) | options
         model = cls(data.x.shape[1:], data.y.shape[1:], **options)
         data = data.suited(*model.parts.needs)
         for side, space in model.parts.spaces.items():
             space.adapt(data.training_rows(side), standardize)
+        model.parts.y.regress_on(model.parts.x, data.x, data.y)
         if chosen:
             # A warning, since that is the lowest level that Python shows unasked.
             report = ", ".join(f"{name}={value!r}" for name, value in chosen.items())
@@ -103,47 +110,31 @@ class ConditionalModel(LatentModel, abc.ABC):
             decoder_mean: Draw only z, and give the centre of p(y | z). In a picture, pixels drawn one by one are noise.
         """
         rows, count = self._x.check("x", x), checks.integer("n_samples", n_samples)
-        key = sampling_seed(seed, count, len(rows), self._y.size)
+        key = checks.sampling_seed(seed, count, len(rows), self._y.size)
         result = self._y.empty(count * len(rows))
         for block, index in enumerate(self._blocks(len(result))):
             p_y = self._forward(as_tensor_type(rows[index % len(rows)]), stateless_noise(key, block))
             result[index] = self._y.restore(centre(p_y) if decoder_mean else sample(p_y, key, block))
         return checks.finite(result.reshape(count, len(rows), *self._y.shape), 1)
 
-    def mean(self, x: ArrayLike, n_samples: int = 256, *, seed: int = 0) -> np.ndarray:
-        """The mean of p(y | x), (n, ...): the decoder's mean over draws of z, with the same noise for every row."""
-        rows, count = self._x.check("x", x), checks.integer("n_samples", n_samples, 1, 10_000)
-        result, noise = self._y.empty(len(rows)), antithetic_noise(checks.random_seed(seed), count)
-        for block, index in enumerate(self._blocks(len(rows), count)):
-            p_y, values = self._forward(as_tensor_type(rows[index]), noise), None
-            with contextlib.suppress(NotImplementedError):
-                values = p_y.mean()
-            result[index] = self._y.restore(tf.reduce_mean(sample(p_y, seed, block) if values is None else values, 0))
-        return checks.finite(result)
+    def predict_distribution(
+        self, x: ArrayLike, given: Any = None, *, n_samples: int = DRAWS, seed: int = 0
+    ) -> PredictiveDistribution:
+        """p(y | x) for all rows of x, as one object that gives means, quantiles, probabilities and draws.
 
-    def quantiles(self, x: ArrayLike, q: ArrayLike, n_samples: int = 1000, *, seed: int = 0) -> np.ndarray:
-        """Quantiles of each value of y given x, (len(q), n, ...), from `n_samples` draws."""
-        rows, levels, count = self._x.check("x", x), checks.levels(q), checks.integer("n_samples", n_samples)
-        step, seed = max(1, DRAWN_AT_ONCE // (count * self._y.size)), checks.random_seed(seed)
-        blocks = (self._drawn(rows[i : i + step], count, (seed + i) % 2**32) for i in range(0, max(1, len(rows)), step))
-        return np.concatenate([np.quantile(block, levels, 0, method="inverted_cdf") for block in blocks], levels.ndim)
+        Args:
+            given: Values of y that are known, with NaN for the others. The result is conditional on them.
+            n_samples, seed: About how many draws of z it mixes, and which.
+        """
+        return PredictiveDistribution(member.as_mixture(self._decoder()), x, given, n_samples, seed)
 
-    def _drawn(self, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
-        """`sample` for checked rows, and compiled: that takes seconds at first, and then a fraction of the time."""
-        if (program := self._drawing) is None:
-            parts = self.parts
-            xla, key = parts.suits_xla, parts.architecture and ("draw", parts.architecture)
-            program = self._drawing = Compiled(functools.partial(self._draw, xla), parts.weights(), key, xla)
-        result = np.empty((count * len(rows), self._y.size), np.float32)
-        size = int(np.clip(2**18 // (self._x.size + self._y.size), 8, 4096))
-        for block, start in enumerate(range(0, len(result), size)):
-            values = program(as_tensor_type(rows[np.arange(start, start + size) % len(rows)]), np.array([seed, block]))
-            result[start : start + size] = values.numpy()[: len(result) - start]
-        return checks.finite(self._y.restore(result).reshape(count, len(rows), *self._y.shape), 1)
+    def mean(self, x: ArrayLike, n_samples: int = DRAWS, *, seed: int = 0) -> np.ndarray:
+        """The mean of p(y | x), (n, ...)."""
+        return self.predict_distribution(x, n_samples=n_samples, seed=seed).mean()
 
-    def _draw(self, xla: bool, x: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
-        p_y = self._forward(x, stateless_noise(key[0], key[1], xla=xla))
-        return p_y.sample(seed=tf.cast(key, tf.int32))
+    def quantiles(self, x: ArrayLike, q: ArrayLike, n_samples: int = DRAWS, *, seed: int = 0) -> np.ndarray:
+        """Quantiles of each value of y given x, (len(q), n, ...)."""
+        return self.predict_distribution(x, n_samples=n_samples, seed=seed).quantile(q)
 
     def predict(self, x: ArrayLike) -> np.ndarray:
         """The mode of each layer in turn, down to y (Appendix C), (n, ...)."""
@@ -158,8 +149,8 @@ class ConditionalModel(LatentModel, abc.ABC):
         x, y = self._check_pairs(x, y)
         result = self._y.empty(len(x))
         for index in self._blocks(len(x)):
-            observed = self._x.observe(as_tensor_type(x[index])), self._y.observe(as_tensor_type(y[index]))
-            result[index] = self._y.restore(self._reconstruct(*observed).mode())
+            pairs = self.parts.observe({"x": as_tensor_type(x[index]), "y": as_tensor_type(y[index])})
+            result[index] = self._y.restore(self._reconstruct(pairs["x"], pairs["y"]).mode())
         return checks.finite(result)
 
     def encode(self, x: ArrayLike) -> np.ndarray:
@@ -169,6 +160,14 @@ class ConditionalModel(LatentModel, abc.ABC):
         for index in self._blocks(len(rows)):
             result[index] = self._prior(self._x.observe(as_tensor_type(rows[index]))).loc
         return checks.finite(result)
+
+    def decode(self, x: Observed, y: Observed | None, noise: Noise) -> tuple[RowDistribution, tf.Tensor | float]:
+        """p(y | z) and ln p(z | x) - ln q(z | x, y) at z from q or, with no y, from p."""
+        if y is None:
+            return self._generate(x, draw(self._prior(x), noise, "z"), noise), 0.0
+        estimate = self._estimator(x, y, False)(noise)
+        assert estimate.p_y is not None
+        return estimate.p_y, estimate.log_ratio
 
     def terms(self, batch: Mapping[str, Observed], noise: Noise, training: bool) -> dict[str, Estimate]:
         return {"C": self._estimator(batch["x"], batch["y"], training)(noise)}
@@ -193,8 +192,7 @@ class ConditionalModel(LatentModel, abc.ABC):
         """The distribution of y at the mode of q(z | x, y)."""
 
     def _forward(self, x: tf.Tensor, noise: Noise) -> tfd.Distribution:
-        observed = self._x.observe(x)
-        return self._generate(observed, draw(self._prior(observed), noise, "z"), noise)
+        return self.decode(self._x.observe(x), None, noise)[0]
 
     def _add_links(self, *names: str) -> None:
         self._add_networks({name: self._factory(name, "conditional") for name in names})

@@ -28,6 +28,7 @@ class Parts:
     x: Space
     y: Space
     networks: Mapping[str, Network]
+    latent_size: int
     architecture: Hashable
 
     @property
@@ -42,7 +43,10 @@ class Parts:
 
     def observe(self, batch: Mapping[str, ArrayLike]) -> dict[str, Observed]:
         """A batch holds rows in the user's units under any of x and y (pairs), x_unlabeled and y_unlabeled."""
-        return {name: self.spaces[name[0]].observe(rows) for name, rows in batch.items()}
+        observed = {name: self.x.observe(rows) for name, rows in batch.items() if name.startswith("x")}
+        for name in sorted(batch.keys() - observed.keys()):
+            observed[name] = self.y.observe(batch[name], observed.get("x") if name == "y" else None)
+        return {name: observed[name] for name in batch}
 
     def weights(self) -> dict[str, tf.Variable]:
         """Every variable, as NETWORK/LAYER/WEIGHT or SPACE/WEIGHT. Checkpoints store these names."""
@@ -63,7 +67,8 @@ class Parts:
     @property
     def suits_xla(self) -> bool:
         """On a CPU, XLA turns some convolutions into plain loops, which are slower than TensorFlow's own kernels."""
-        convolves = any(weight.shape.rank > 2 for weight in self.trainable_weights().values())
+        kernels = [weight for name, weight in self.weights().items() if name.endswith("kernel")]
+        convolves = any(weight.shape.rank > 2 for weight in kernels)
         return not convolves or bool(tf.config.list_logical_devices("GPU"))
 
 

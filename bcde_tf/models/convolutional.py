@@ -1,7 +1,6 @@
 """Convolutional bodies, made of stock Keras layers."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tf_keras
 from tf_keras import layers
@@ -30,17 +29,6 @@ def conv_decoder(
     if shape[0] % factor or shape[1] % factor:
         stack.append(layers.Cropping2D([(0, -side % factor) for side in shape[:2]]))
     return tf_keras.Sequential(stack)
-
-
-def bodies(x_shape: Sequence[int], y_shape: Sequence[int]) -> dict[str, Any]:
-    """Options of a model with small CNNs for whichever of x and y is a rectangle of pixels."""
-    options: dict[str, Any] = {}
-    for side, shape in (("x", x_shape), ("y", y_shape)):
-        if len(shape) == 3:
-            filters = [min(16 * 2**i, 128) for i in range(max(1, min(shape[:2]).bit_length() - 2))]
-            options[f"{side}_encoder"] = conv_encoder(filters, batch_norm=False)
-            options[f"{side}_decoder"] = conv_decoder(shape, filters[::-1], batch_norm=False)
-    return options
 
 
 def _activated(layer: layers.Layer) -> list[layers.Layer]:

@@ -6,11 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from bcde_tf import checks
+from bcde_tf.likelihoods.base import register
 from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.models.distributions import Noise, draw, log_ratio, no_noise, tfd
 from bcde_tf.models.importance import Estimator
 from bcde_tf.models.ladder import Estimate
-from bcde_tf.models.likelihoods import register
 from bcde_tf.models.space import Observed
 
 
@@ -22,6 +22,8 @@ class CVAE(ConditionalModel):
         gsnn_weight: Train on (1 - weight) times the CVAE's bound plus weight times the GSNN's objective.
         **options: Those of `LatentModel`.
     """
+
+    latent_layers = 1
 
     def __init__(
         self, x_shape: checks.Shape, y_shape: checks.Shape, *, gsnn_weight: float = 0.0, **options: Any
@@ -40,13 +42,17 @@ class CVAE(ConditionalModel):
 
     def _decode(self, x: Observed, z: tf.Tensor, training: bool) -> tfd.Distribution:
         repeated = tf.broadcast_to(x.input, [*z.shape[:-1], x.input.shape[-1]])
-        return self.xz_to_y(tf.concat([repeated, z], -1), training=training)
+        return self.xz_to_y(tf.concat([repeated, z], -1), training=training, given=self._y.given(x))
 
     def _bounds(
         self, x: Observed, y: Observed, p: tfd.Normal, q: Mapping[str, tfd.Normal], noise: Noise, training: bool
     ) -> dict[str, Estimate]:
         """E ln[p(z | x) p(y | x, z) / q(z)] at z drawn from each q. With q = p it is the GSNN's objective."""
         z = {name: draw(q[name], noise, f"{name}/z") for name in q}
+        if len(z) == 1:
+            (name,) = z
+            p_y = self._decode(x, z[name], training)
+            return {name: Estimate(self._y.log_prob(p_y, y), log_ratio(p, q[name], z[name]), p_y)}
         # One batch: given statistics of its own for each draw, the decoder learns to rely on what no test has.
         decoded = self._y.log_prob(self._decode(x, tf.stack(list(z.values())), training), y)
         return {name: Estimate(decoded[i], log_ratio(p, q[name], z[name])) for i, name in enumerate(z)}

@@ -1,16 +1,20 @@
-"""What an estimator's file holds: BCDEs, plain arrays, and text that says what they mean."""
+"""Several models, plain arrays and text in one Keras model, which is what an estimator's file or pickle holds.
 
+Those name this class and this module, so neither can be renamed.
+"""
+
+import json
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from bcde_tf import archives
+from bcde_tf.likelihoods.base import register
 from bcde_tf.models.base import Storable
 from bcde_tf.models.bcde import BCDE
-from bcde_tf.models.likelihoods import register
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DTYPES = ("float32", "float64", "int32", "int64", "bool")
 
 
@@ -20,13 +24,16 @@ class Ensemble(Storable):
 
     Args:
         layout: The shape and type of each array.
-        notes: JSON text, for the estimator.
-        older: What a file of format 2 has in place of a description in its notes.
+        notes: JSON text that says what the models and arrays mean.
+        origin: The version of the file that it came from, with whatever else that version has in its config.
     """
 
-    def __init__(self, members: Sequence[BCDE], layout: Sequence[Any], notes: str, older: Any = None) -> None:
+    def __init__(
+        self, members: Sequence[BCDE], layout: Sequence[Any], notes: str, origin: dict[str, Any] | None = None
+    ) -> None:
         super().__init__(name="ensemble")
-        self.members, self.notes, self.older = list(members), notes, older
+        self.members, self.notes = list(members), notes
+        self.origin = json.dumps(origin or {"format_version": FORMAT_VERSION})
         for i, (shape, dtype) in enumerate(layout):
             if dtype not in DTYPES or np.prod(shape, dtype=float) > archives.MAX_UNPACKED_BYTES / 8:
                 raise ValueError(f"it has an array of {dtype} with the shape {shape}")
@@ -58,9 +65,12 @@ class Ensemble(Storable):
     def from_config(cls, config: dict[str, Any]) -> Self:
         archives.check_version("the model", config.get("format_version"), FORMAT_VERSION)
         members = [BCDE.from_config(member) for member in config["members"]]
-        if config["format_version"] > 2:
-            return cls(members, config["layout"], config["notes"])
-        x, y = (space.size for space in members[0].parts.spaces.values())
-        rows = x * any(config["residual"])
-        older = {"shares": config["shares"], "residual": config["residual"]}
-        return cls(members, [([rows], "float64"), ([rows, y], "float64")], config["notes"], older)
+        layout = config["layout"] if config["format_version"] > 2 else _layout_of_format_2(members[0], config)
+        origin = {name: value for name, value in config.items() if name not in ("members", "layout", "notes")}
+        return cls(members, layout, config["notes"], origin)
+
+
+def _layout_of_format_2(member: BCDE, config: dict[str, Any]) -> list[Any]:
+    """It has the centre of x and the slopes of a regression, which have no rows unless a member is of its residuals."""
+    rows = member.parts.x.size if any(config["residual"]) else 0
+    return [([rows], "float64"), ([rows, member.parts.y.size], "float64")]

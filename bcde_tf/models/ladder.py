@@ -18,7 +18,7 @@ import tensorflow as tf
 
 from bcde_tf.models.distributions import Noise, draw, log_ratio, merge, tfd
 from bcde_tf.models.networks import Network
-from bcde_tf.models.space import Observed, Space
+from bcde_tf.models.space import Given, Observed, Space
 
 
 class Evidence(NamedTuple):
@@ -39,10 +39,15 @@ class Bound(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """One draw of a bound for each row. Its two parts are apart so that training can warm up the KL term."""
+    """One draw of a bound for each row. Its two parts are apart so that training can warm up the KL term.
+
+    Attributes:
+        p_y: p(y | z) at that draw, if the bound explains y.
+    """
 
     log_likelihood: tf.Tensor
     log_ratio: tf.Tensor
+    p_y: tfd.Distribution | None = None
 
     def value(self, kl_weight: tf.Tensor | float = 1.0) -> tf.Tensor:
         return self.log_likelihood + kl_weight * self.log_ratio
@@ -88,9 +93,10 @@ class Ladder:
             q_z1 = merge(ys[name].z1, p_z1)
             z1[name] = draw(q_z1, noise, f"{name}/z1")
             ratio[name] += log_ratio(p_z1, q_z1, z1[name])
-        for name, p_y in self._each("z1_to_y", z1).items():
-            likelihood[name] += self.y.log_prob(p_y, ys[name].observed)
-        return {name: Estimate(likelihood[name], ratio[name]) for name in bounds}
+        p_y = self._each("z1_to_y", z1, **{name: y.observed.given for name, y in ys.items()})
+        for name, y in ys.items():
+            likelihood[name] += self.y.log_prob(p_y[name], y.observed)
+        return {name: Estimate(likelihood[name], ratio[name], p_y.get(name)) for name in bounds}
 
-    def _each(self, network: str, batches: Mapping[str, tf.Tensor]) -> dict[str, tfd.Distribution]:
-        return self.networks[network].each(batches, self.training) if batches else {}
+    def _each(self, network: str, batches: Mapping[str, tf.Tensor], **given: Given) -> dict[str, tfd.Distribution]:
+        return self.networks[network].each(batches, self.training, given) if batches else {}

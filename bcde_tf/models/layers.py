@@ -11,12 +11,14 @@ import tf_keras
 from tf_keras.layers import Layer
 
 from bcde_tf.checks import Shape
+from bcde_tf.likelihoods.gaussian import MIN_VARIANCE
 from bcde_tf.models.distributions import tfd
-from bcde_tf.models.likelihoods import MIN_VARIANCE
-from bcde_tf.models.space import Space
+from bcde_tf.models.space import Given, Space
 
 MOMENTUM = 0.99
 EPSILON = 1e-3
+HeadInputs = tuple[Sequence[tf.Tensor], Given]
+"""What a distribution layer gets: the outputs of its head, and what a likelihood reads beside them."""
 
 
 class NormalizedDense(Layer):
@@ -120,8 +122,9 @@ class GaussianHead(Layer):
         self.distribution = tfp.layers.DistributionLambda(self._normal, convert_to_tensor_fn=tfd.Distribution.mode)
 
     @staticmethod
-    def _normal(outputs: Sequence[tf.Tensor]) -> tfd.Normal:
-        return tfd.Normal(outputs[0], tf.sqrt(tf.nn.softplus(outputs[1]) + MIN_VARIANCE))
+    def _normal(inputs: HeadInputs) -> tfd.Normal:
+        (mean, variance), _ = inputs
+        return tfd.Normal(mean, tf.sqrt(tf.nn.softplus(variance) + MIN_VARIANCE))
 
     def call(self, features: tf.Tensor, training: bool = False, groups: int = 1) -> list[tf.Tensor]:
         return [layer(flatten(features), training=training, groups=groups) for layer in self.outputs]
@@ -131,18 +134,27 @@ class ObservationHead(Layer):
     """Features to the outputs that a likelihood asks for, which `distribution` turns into p(x | z) or p(y | z).
 
     Features that have an image's height and width are mapped pixel by pixel, as by a 1x1 convolution.
+
+    Attributes:
+        likelihood_layers: Those that hold the likelihoods' own weights.
     """
 
     def __init__(self, space: Space) -> None:
         super().__init__(name="head")
         self.shape, self.sizes = space.shape, tuple(space.outputs.items())
-        self.distribution = tfp.layers.DistributionLambda(
-            space.distribution, convert_to_tensor_fn=tfd.Distribution.mode
-        )
+        self._in_order = all(np.array_equal(group.decoded, np.arange(space.size)) for group in space.groups)
+        own = space.make_layers()
+        self.likelihood_layers = list(own.values())
+
+        def distribution(inputs: HeadInputs) -> tfd.Distribution:
+            outputs, given = inputs
+            return space.distribution(outputs, own, given)
+
+        # Nothing takes it for a tensor, and a mode may cost as much as a draw.
+        self.distribution = tfp.layers.DistributionLambda(distribution, convert_to_tensor_fn=lambda _: tf.zeros([]))
 
     def build(self, shape: tf.TensorShape) -> None:
-        one_group = all(size == math.prod(self.shape) for _, size in self.sizes)
-        self.per_pixel = one_group and len(shape) > 2 and tuple(shape[1:-1]) == self.shape[:-1]
+        self.per_pixel = self._in_order and len(shape) > 2 and tuple(shape[1:-1]) == self.shape[:-1]
         self.outputs = [
             tf_keras.layers.Dense(self.shape[-1] if self.per_pixel else size, name=name) for name, size in self.sizes
         ]

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Hashable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import tensorflow as tf
@@ -13,7 +14,7 @@ from bcde_tf.models import randomness
 from bcde_tf.models.compiled import memory_errors
 from bcde_tf.models.distributions import tfd
 from bcde_tf.models.layers import MLP, GaussianHead, ObservationHead, Towers
-from bcde_tf.models.space import Space
+from bcde_tf.models.space import Given, Space, short_name
 
 
 class Network(Layer):
@@ -28,23 +29,26 @@ class Network(Layer):
         """The variable whose distribution this is: "z2" for "xy_to_z2"."""
         return self.name.partition("_to_")[2]
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tfd.Distribution:
+    def call(self, inputs: tf.Tensor, training: bool = False, given: Given | None = None) -> tfd.Distribution:
         features = self.body(tf.reshape(inputs, [-1, inputs.shape[-1]]), training=training)
-        outputs = self.head(features, training=training)
-        return self.head.distribution([tf.reshape(output, [*inputs.shape[:-1], -1]) for output in outputs])
+        outputs = [tf.reshape(output, [*inputs.shape[:-1], -1]) for output in self.head(features, training=training)]
+        return self.head.distribution((outputs, given or {}))
 
-    def each(self, batches: Mapping[str, tf.Tensor], training: bool) -> dict[str, tfd.Distribution]:
-        """Call the network on each batch, with batch-norm statistics of its own.
+    def each(
+        self, batches: Mapping[str, tf.Tensor], training: bool, given: Mapping[str, Given] = MappingProxyType({})
+    ) -> dict[str, tfd.Distribution]:
+        """Call the network on each batch, with batch-norm statistics of its own, and with what is `given` beside it.
 
         Equal batches go through an MLP in one matrix product, which is faster than several small ones.
         """
         shapes = {tuple(batch.shape) for batch in batches.values()}
         if not (isinstance(self.body, MLP) and len(batches) > 1 and len(shapes) == 1 and len(min(shapes)) == 2):
-            return {name: self(batch, training=training) for name, batch in batches.items()}
+            return {name: self(batch, training=training, given=given.get(name)) for name, batch in batches.items()}
         options = {"training": training, "groups": len(batches)}
         features = self.body(tf.concat(list(batches.values()), 0), **options)
         outputs = [tf.split(output, len(batches)) for output in self.head(features, **options)]
-        return {name: self.head.distribution(list(parts)) for name, *parts in zip(batches, *outputs, strict=True)}
+        by_batch = zip(batches, *outputs, strict=True)
+        return {name: self.head.distribution((own, given.get(name, {}))) for name, *own in by_batch}
 
     def named_weights(self) -> dict[str, tf.Variable]:
         """Weights by NETWORK/LAYER/WEIGHT. Keras's own names count instances, so they differ between copies."""
@@ -53,7 +57,10 @@ class Network(Layer):
         else:
             owned = [(f"body_{i}", weight) for i, weight in enumerate(self.body.weights)]
         owned += [(layer.name, weight) for layer in self.head.outputs for weight in layer.weights]
-        return {f"{self.name}/{owner}/{weight.name.split('/')[-1].split(':')[0]}": weight for owner, weight in owned}
+        if isinstance(self.head, ObservationHead):
+            own = (weight for layer in self.head.likelihood_layers for weight in layer.weights)
+            owned += [(f"likelihood_{i}", weight) for i, weight in enumerate(own)]
+        return {f"{self.name}/{owner}/{short_name(weight)}": weight for owner, weight in owned}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,44 +6,75 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-import tf_keras
 from numpy.typing import ArrayLike
+from tf_keras.layers import Layer
 
 from bcde_tf import checks
-from bcde_tf.data.arrays.layout import ARRAY, Layout
-from bcde_tf.models import whitening
-from bcde_tf.models.distributions import SideBySide, tfd
-from bcde_tf.models.groups import Groups, Likelihoods
-from bcde_tf.models.likelihoods import Likelihood
-from bcde_tf.models.mixtures import is_screened
+from bcde_tf.data.arrays.layout import Layout
+from bcde_tf.data.arrays.moments import moments
+from bcde_tf.data.grid import Grid
+from bcde_tf.likelihoods import conformance
+from bcde_tf.likelihoods.gaussian import Gaussian
+from bcde_tf.likelihoods.groups import Group, Groups, Likelihoods
+from bcde_tf.likelihoods.mixtures import MixtureLikelihood
+from bcde_tf.likelihoods.rows import RowDistribution
+from bcde_tf.models import regression, whitening
 
 MAX_DEVIATIONS = 1e15
+Given = dict[str, tf.Tensor]
+"""What a likelihood may read beside the decoder's outputs: "x" and "linear", where there are any."""
 
 
 class Observed(NamedTuple):
-    """A batch of x or y, as encoders read it and as the likelihood scores it, and where it is not blank."""
+    """A batch of x or y.
+
+    Attributes:
+        input: As encoders read it.
+        target: As the likelihood scores it.
+        present: Where it is not blank, if it may be.
+        rows: Flat, in the user's units.
+        given: What its likelihood reads.
+    """
 
     input: tf.Tensor
     target: tf.Tensor
-    present: tf.Tensor | None = None
+    present: tf.Tensor | None
+    rows: tf.Tensor
+    given: Given
 
 
-class Space(tf_keras.layers.Layer):
+class Space(Layer):
     """The shape and units of x or of y, and its groups of columns, each with a likelihood.
 
     Args:
         likelihood: One for all columns, or one for each.
         whiten: How far the Gaussian columns are decorrelated after scaling, from 0 to 1.
         layout: What a table says of the columns.
+        grid: Where the values lie.
+        own_encoder: Whether the user's network encodes it. Ours read only the values that z explains.
     """
 
     def __init__(
-        self, shape: checks.Shape, likelihood: Likelihoods, name: str, whiten: float = 0.0, layout: Layout = ARRAY
+        self,
+        shape: checks.Shape,
+        likelihood: Likelihoods,
+        name: str,
+        whiten: float,
+        layout: Layout,
+        grid: Grid,
+        own_encoder: bool,
     ) -> None:
         super().__init__(name=name)
         self.shape, self.size, self.whiten, self.layout = shape, math.prod(shape), whiten, layout
-        self.encoder_shape = (self.size + len(layout.marked),) if layout.marked else shape
-        self._groups = Groups(f"{name}_likelihood", likelihood, self.size)
+        self.groups = Groups(f"{name}_likelihood", likelihood, grid)
+        for group in self.groups:
+            conformance.form_of(group)
+        decoded = np.concatenate([group.columns[group.decoded] for group in self.groups])
+        self._encoded = np.sort(decoded) if len(decoded) < self.size and not own_encoder else None
+        self.encoder_shape = shape if self._encoded is None else (len(decoded),)
+        if layout.marked:
+            self.encoder_shape = (math.prod(self.encoder_shape) + len(layout.marked),)
+
         # float64, since a column's spread can be smaller than float32 resolves at its mean.
         self.shift = self.add_weight("shift", [self.size], tf.float64, "zeros", trainable=False)
         self.scale = self.add_weight("scale", [self.size], tf.float64, "ones", trainable=False)
@@ -51,30 +82,53 @@ class Space(tf_keras.layers.Layer):
             whitening.check(name, self.gaussian)
             self.whitening = self.add_weight("whitening", [self.size] * 2, initializer="identity", trainable=False)
             self.log_jacobian = self.add_weight("log_jacobian", [], initializer="zeros", trainable=False)
+        self._regresses = any(group.reads("linear") for group in self.groups)
+        if self._regresses:
+            self.mean = self._add_statistic("mean", [self.size])
+        if self._regresses and (x_size := grid.x_size):
+            self.x_mean = self._add_statistic("x_mean", [x_size])
+            self.axes = self._add_statistic("axes", [x_size, regression.components(x_size)])
+            self.slopes = self._add_statistic("slopes", [regression.components(x_size), self.size])
+            self.intercept = self._add_statistic("intercept", [self.size])
         self.adapt([], standardize=False)
+
+    def _add_statistic(self, name: str, shape: list[int]) -> tf.Variable:
+        return self.add_weight(name, shape, initializer="zeros", trainable=False)
 
     @property
     def likelihood(self) -> Likelihoods:
-        return self._groups.given
+        return self.groups.given
 
     @property
     def continuous(self) -> np.ndarray:
         """For each column, whether it has a density."""
-        return self._groups.mask(lambda likelihood: likelihood.continuous)
+        return self.groups.for_each_column(lambda group: group.likelihood.continuous)
+
+    @property
+    def supports(self) -> tuple[str, ...]:
+        return self.groups.supports
+
+    @property
+    def units(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shift and the scale that take the likelihoods' values to the user's, whitening aside."""
+        return np.where(self.continuous, self.shift, 0), np.where(self.continuous, self.scale, 1)
+
+    @property
+    def links_its_values(self) -> bool:
+        """Whether any of them depend on each other even given z."""
+        return any(conformance.form_of(group).covers_row for group in self.groups)
 
     @property
     def gaussian(self) -> np.ndarray:
         """For each column, whether it has a Gaussian whose scale is learnt from the data."""
-        return self._groups.mask(whitening.applies_to)
+        return self.groups.for_each_column(lambda group: whitening.applies_to(group.likelihood))
 
     @property
     def screened(self) -> np.ndarray:
-        return self._groups.mask(is_screened)
-
-    @property
-    def foreign(self) -> np.ndarray:
-        """For each column, whether its likelihood is of a user's own class."""
-        return self._groups.mask(lambda likelihood: not type(likelihood).__module__.startswith("bcde_tf."))
+        """For each column, whether a wild value would ruin it: it has light tails, and a scale from the data."""
+        return self.groups.for_each_column(
+            lambda group: group.likelihood == Gaussian() or isinstance(group.likelihood, MixtureLikelihood)
+        )
 
     @property
     def mixed(self) -> np.ndarray:
@@ -86,23 +140,22 @@ class Space(tf_keras.layers.Layer):
     def outputs(self) -> dict[str, int]:
         """The name and size of each output that a decoder must give."""
         return {
-            f"{name}_{i}" if i else name: group.size
-            for i, group in enumerate(self._groups)
+            f"{name}_{i}" if i else name: len(group.decoded)
+            for i, group in enumerate(self.groups)
             for name in group.likelihood.outputs
         }
 
     @property
     def architecture(self) -> Hashable:
-        groups = [(type(group.likelihood), repr(group.likelihood), group.columns.tobytes()) for group in self._groups]
-        return self.shape, bool(self.whiten), self.layout.marked, *groups
+        return self.shape, bool(self.whiten), self.layout.marked, *(group.key for group in self.groups)
 
     def named_weights(self) -> dict[str, tf.Variable]:
-        names = ["shift", "scale", *(["whitening", "log_jacobian"] if self.whiten else [])]
-        return {f"{self.name}/{name}": getattr(self, name) for name in names}
+        return {f"{self.name}/{short_name(weight)}": weight for weight in self.weights}
 
     def adapt(self, arrays: Sequence[np.ndarray], standardize: bool) -> None:
+        """Take the units from training rows."""
         shift, scale = np.empty((2, self.size))
-        for group in self._groups:
+        for group in self.groups:
             own = [group.take(array) for array in arrays]
             shift[group.columns], scale[group.columns] = group.likelihood.scaling(own, standardize)
         self.shift.assign(shift)
@@ -113,57 +166,111 @@ class Space(tf_keras.layers.Layer):
             matrix, log_jacobian = whitening.fit(arrays, shift, scale, columns, self.whiten)
             self.whitening.assign(matrix)
             self.log_jacobian.assign(log_jacobian)
+        if self._regresses and arrays:
+            self.mean.assign(self._standardised(moments(arrays)[0][None])[0])
+
+    def regress_on(self, x_space: "Space", x: np.ndarray, y: np.ndarray) -> None:
+        """Fit the regression of y on x to the pairs, if a likelihood asks for one. Both spaces have been adapted."""
+        if not self._regresses:
+            return
+        rows = regression.rows_to_use(len(x), max(self.size, x_space.size))
+        x_scale = x_space.scale.numpy()
+        x_factor = np.divide(1, x_scale, out=np.zeros(len(x_scale)), where=x_scale > 0).astype(np.float32)
+        self.x_mean.assign(x_space.shift.numpy().astype(np.float32))
+        centred = np.nan_to_num(x[rows].reshape(len(rows), -1).astype(np.float32) - self.x_mean.numpy())
+        found = regression.fit(centred * x_factor, self._standardised(y[rows]))
+        self.axes.assign(x_factor[:, None] * found.axes)
+        self.slopes.assign(found.slopes)
+        self.intercept.assign(found.intercept)
+
+    def _standardised(self, rows: np.ndarray) -> np.ndarray:
+        scale = np.where(self.scale.numpy() > 0, self.scale, np.inf)
+        return np.nan_to_num((rows.reshape(len(rows), -1) - self.shift.numpy()) / scale).astype(np.float32)
 
     def starting_biases(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray | None]:
         """For each of `outputs`, the value that fits each column by itself, where its likelihood knows one."""
         biases: list[np.ndarray | None] = []
-        for group in self._groups:
+        for group in self.groups:
             shift, scale = (variable.numpy()[group.columns] for variable in (self.shift, self.scale))
             known = group.likelihood.starting_biases([group.take(array) for array in arrays], shift, scale)
-            biases += [*known, *[None] * (len(group.likelihood.outputs) - len(known))]
+            biases += [np.broadcast_to(bias, group.size)[group.decoded] for bias in known]
+            biases += [None] * (len(group.likelihood.outputs) - len(known))
         return biases
 
-    def check_support(self, name: str, values: ArrayLike) -> np.ndarray:
-        array = checks.as_rows(name, self.layout.arrange(name, values), self.shape, self.layout.marked is not None)
-        self._groups.check(name, array)
+    def check_support(self, name: str, values: ArrayLike, blanks: bool = False) -> np.ndarray:
+        blanks = blanks or self.layout.marked is not None
+        array = checks.as_rows(name, self.layout.arrange(name, values), self.shape, blanks)
+        self.groups.check(name, array)
+        if blanks and self.name == "y":
+            conformance.check_blanks(name, array, self.groups)
         return array
 
-    def check(self, name: str, values: ArrayLike) -> np.ndarray:
+    def check(self, name: str, values: ArrayLike, blanks: bool = False) -> np.ndarray:
         """Rows to compute with."""
-        array = self.check_support(name, values)
+        array = self.check_support(name, values, blanks)
         if array.dtype.kind == "f":
             shift, reach = self.shift.numpy(), MAX_DEVIATIONS * np.where(self.scale.numpy() > 0, self.scale, np.inf)
             rule = "that is too far from the training data to compute with: is it a fill value?"
             checks.require(name, array, lambda values: abs(values - shift) <= reach, rule)
         return array
 
-    def observe(self, values: tf.Tensor) -> Observed:
+    def observe(self, values: tf.Tensor, x: Observed | None = None, blanks: bool = False) -> Observed:
+        """`x` is the partner of a y that has one. With `blanks`, any value may be NaN, whatever the layout says."""
         continuous = self.continuous
         values = tf.cast(tf.reshape(values, [-1, self.size]), tf.float64 if continuous.any() else tf.float32)
         shift, factor = (tf.cast(v, values.dtype) for v in (self.shift, tf.math.reciprocal_no_nan(self.scale)))
-        present = None if self.layout.marked is None else ~tf.math.is_nan(values)
+        present = ~tf.math.is_nan(values) if blanks or self.layout.marked is not None else None
         if present is not None:
             values = tf.where(present, values, shift)
-        scaled = target = tf.cast((values - shift) * factor, tf.float32)
+        rows = tf.cast(values, tf.float32)
+        scaled = tf.cast((values - shift) * factor, tf.float32)
         if self.whiten:
-            scaled = target = scaled @ self.whitening
-        if not continuous.all():
-            target = tf.where(continuous, scaled, tf.cast(values, tf.float32)) if continuous.any() else values
+            scaled = scaled @ self.whitening
+        target = scaled if continuous.all() else tf.where(continuous, scaled, rows) if continuous.any() else rows
+
+        given = self._given_no_x(rows.shape[0]) if x is None else self.given(x)
+        encoded = scaled - given["linear"] if self._regresses else scaled
+        if self._encoded is not None:
+            encoded = tf.gather(encoded, self._encoded, axis=1)
         if self.layout.marked:
-            scaled = tf.concat([scaled, tf.cast(~tf.gather(present, self.layout.marked, axis=1), tf.float32)], 1)
-        return Observed(scaled, target, present)
+            encoded = tf.concat([encoded, tf.cast(~tf.gather(present, self.layout.marked, axis=1), tf.float32)], 1)
+        return Observed(encoded, target, present, rows, given)
 
-    def distribution(self, outputs: Sequence[tf.Tensor]) -> tfd.Distribution:
-        shift, scale = tf.cast(self.shift, tf.float32), tf.cast(self.scale, tf.float32)
-        if isinstance(self.likelihood, Likelihood):
-            return tfd.Independent(self.likelihood.distribution(outputs, shift, scale), 1)
+    def given(self, x: Observed) -> Given:
+        """What the likelihoods read of a y's partner."""
+        given = {}
+        if any(group.reads("x") for group in self.groups):
+            given["x"] = x.rows
+        if self._regresses:
+            given["linear"] = (x.rows - self.x_mean) @ self.axes @ self.slopes + self.intercept
+        return given
+
+    def _given_no_x(self, rows: int) -> Given:
+        return {"linear": tf.broadcast_to(self.mean, [rows, self.size])} if self._regresses else {}
+
+    def make_layers(self) -> dict[int, Layer]:
+        """New weights for a decoder, by the number of each group whose likelihood has any."""
+        made = {number: group.likelihood.make_layer(group.grid) for number, group in enumerate(self.groups)}
+        return {number: layer for number, layer in made.items() if layer is not None}
+
+    def distribution(
+        self, outputs: Sequence[tf.Tensor], layers: dict[int, Layer] | None = None, given: Given | None = None
+    ) -> RowDistribution:
+        """p(row | z), over what `observe` gives as the target."""
+        given = given or self._given_no_x(outputs[0].shape[-2])
         remaining, parts = iter(outputs), []
-        for group in self._groups:
+        for number, group in enumerate(self.groups):
             own = [next(remaining) for _ in group.likelihood.outputs]
-            parts.append(group.likelihood.distribution(own, *(tf.gather(v, group.columns) for v in (shift, scale))))
-        return tfd.Independent(SideBySide(parts, [group.columns for group in self._groups]), 1)
+            shift, scale = (self._of_group(tf.cast(v, tf.float32), group) for v in (self.shift, self.scale))
+            linear = self._of_group(given["linear"], group) if group.reads("linear") else None
+            layer = (layers or {}).get(number)
+            parts.append(group.distribution(own, shift, scale, layer=layer, x=given.get("x"), linear=linear))
+        return RowDistribution(parts, [group.columns for group in self.groups])
 
-    def log_prob(self, distribution: tfd.Distribution, observed: Observed) -> tf.Tensor:
+    def _of_group(self, values: tf.Tensor, group: Group) -> tf.Tensor:
+        return values if group.size == self.size else tf.gather(values, group.columns, axis=-1)
+
+    def log_prob(self, distribution: RowDistribution, observed: Observed) -> tf.Tensor:
         """The log-likelihood of each row in the user's units, so with the Jacobian of the scaling."""
         if observed.present is None and not self.continuous.any():
             return distribution.log_prob(observed.target)
@@ -171,8 +278,8 @@ class Space(tf_keras.layers.Layer):
         if observed.present is None:
             log_prob = distribution.log_prob(observed.target) - tf.cast(tf.reduce_sum(log_scale), tf.float32)
         else:
-            each = distribution.distribution.log_prob(observed.target) - tf.cast(log_scale, tf.float32)
-            log_prob = tf.reduce_sum(tf.where(observed.present, each, 0), -1)
+            log_prob = distribution.log_prob_of_present(observed.target, observed.present)
+            log_prob -= tf.reduce_sum(tf.where(observed.present, tf.cast(log_scale, tf.float32), 0), -1)
         return log_prob + self.log_jacobian if self.whiten else log_prob
 
     def restore(self, targets: tf.Tensor) -> np.ndarray:
@@ -181,12 +288,18 @@ class Space(tf_keras.layers.Layer):
         if self.whiten:
             values = values @ np.linalg.inv(self.whitening.numpy().astype(np.float64))
         if self.continuous.any():
-            values = np.where(self.continuous, self.shift.numpy() + self.scale.numpy() * values, values)
+            shift, scale = self.units
+            values = shift + scale * values
         return np.reshape(values, (len(values), *self.shape))
 
     def empty(self, *leading: int) -> np.ndarray:
         """Room for what `restore` returns."""
         return np.empty((*leading, *self.shape), np.float64 if self.continuous.any() else np.float32)
+
+
+def short_name(weight: tf.Variable) -> str:
+    """Such as "kernel", without the scopes that Keras puts before it."""
+    return weight.name.split("/")[-1].split(":")[0]
 
 
 def as_tensor_type(array: np.ndarray) -> np.ndarray:

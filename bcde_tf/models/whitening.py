@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bcde_tf import checks
-from bcde_tf.models.likelihoods import Gaussian, Likelihood
-from bcde_tf.models.mixtures import GaussianMixture
+from bcde_tf.likelihoods.base import Likelihood
+from bcde_tf.likelihoods.gaussian import Gaussian
+from bcde_tf.likelihoods.mixtures import GaussianMixture
 
 MAX_COLUMNS = 4096
 MIN_EIGENVALUE = 1e-4

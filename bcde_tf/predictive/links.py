@@ -1,129 +1,169 @@
-"""From each number of a row of y to a latent on the whole real line, and back.
+"""Link functions: from each number of a row of y to the whole real line, and back.
 
-Members describe only the latents. So whatever they say, a value stays within its bounds and a whole number stays whole.
+Members describe only transformed values. So whatever they say, a value stays within its bounds and a whole number stays
+whole. The inverse link is a soft clip. Near a bound, the link is the logarithm of the distance to it. Further away than
+its `softness` it is the identity, so that a wide distribution cannot make a mean explode:
 
-Near a bound, a latent is the logarithm of the distance to it. Further than a `knee` away it is the value itself, so
-that a wide latent cannot make a mean explode:
+    value = low + softness softplus((t - low) / softness) - softness softplus((t - high) / softness)
 
-    value = low + knee softplus((latent - low) / knee) - knee softplus((latent - high) / knee)
-
-A whole number is that value, rounded. Coarse counts are the floor of the latent's square instead, as in `WholeNumbers`.
+A whole number is that value, rounded. Discrete columns need no clip, since their tails fall on the ends. A count's link
+is the square root, as `likelihoods.base.Component` says.
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bcde_tf.data.tables.columns import Support
+from bcde_tf.data.supports import DISCRETE, ROUNDED, Support
 
-KINDS = ("real", "fine", "count", "whole", "byte", "bit")
 FAR = 30
-"""This many knees from a bound, the link is the identity up to rounding."""
+"""This many times its softness from a bound, the link is the identity up to rounding."""
+
+
+class Cells(NamedTuple):
+    """The transformed values between which a row has its values.
+
+    They are equal for a real, and NaN if it is not scored.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
 class Links:
     """Each attribute has a value for each column, and each method takes arrays with the columns last.
 
-    Latents are standard ones: less `centre`, over `spread`. A column whose spread is 0 is the constant `centre`.
+    Transformed values are also standardised: less `centre`, over `spread`. A column whose spread is 0 is the constant
+    `centre`.
+
+    Attributes:
+        kind, low, high: Those of the column's `Support`.
     """
 
     kind: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    knee: np.ndarray
+    softness: np.ndarray
     centre: np.ndarray
     spread: np.ndarray
 
     @classmethod
     def of(cls, supports: Sequence[Support]) -> Self:
-        low, high = np.array([support[1:] for support in supports], float).T
-        kind = np.array([KINDS.index(support.kind) for support in supports])
-        return cls(kind, low, high, np.ones(len(low)), np.zeros(len(low)), np.ones(len(low)))
+        kind, low, high = zip(*supports, strict=True)
+        size = len(supports)
+        return cls(
+            np.array(kind), np.array(low, float), np.array(high, float), np.ones(size), np.zeros(size), np.ones(size)
+        )
+
+    def __len__(self) -> int:
+        return len(self.kind)
 
     def take(self, columns: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[columns] for field in dataclasses.fields(self)))
 
-    def are(self, kind: str) -> np.ndarray:
-        return self.kind == KINDS.index(kind)
+    @functools.cached_property
+    def bits(self) -> np.ndarray:
+        return self.kind == "bit"
 
-    @property
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        return self.kind == "count"
+
+    @functools.cached_property
     def rounded(self) -> np.ndarray:
-        return ~self.are("real")
+        return np.isin(self.kind, ROUNDED)
+
+    @functools.cached_property
+    def discrete(self) -> np.ndarray:
+        """Where networks give the values a probability, and not their transformed values a density."""
+        return np.isin(self.kind, DISCRETE)
+
+    @functools.cached_property
+    def clipped(self) -> np.ndarray:
+        """Where the softness matters."""
+        return ~self.discrete & (np.isfinite(self.low) | np.isfinite(self.high))
 
     @property
-    def coarse(self) -> np.ndarray:
-        """Where the components are logistics, and not Gaussians."""
-        return self.kind >= KINDS.index("count")
+    def varies(self) -> np.ndarray:
+        return self.spread > 0
 
-    @property
-    def bounded(self) -> np.ndarray:
-        """Where the knee matters."""
-        return ~self.coarse & (np.isfinite(self.low) | np.isfinite(self.high))
+    def standardise(self, linked: np.ndarray) -> np.ndarray:
+        return (linked - self.centre) / np.where(self.varies, self.spread, 1)
 
-    def standard(self, raw: np.ndarray) -> np.ndarray:
-        return (raw - self.centre) / np.where(self.spread > 0, self.spread, 1)
+    def unstandardise(self, transformed: np.ndarray) -> np.ndarray:
+        return self.centre + self.spread * transformed
 
-    def raw(self, latent: np.ndarray) -> np.ndarray:
-        return self.centre + self.spread * latent
-
-    def latent(self, values: np.ndarray) -> np.ndarray:
-        """That of values which are not rounded, so a whole number's is the middle of its cell."""
-        below, above = (distance / self.knee for distance in self._distances(values))
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        """Values need not be rounded. A whole number goes to the middle of its cell."""
+        from_low, to_high = self._distances(values)
         with np.errstate(divide="ignore", invalid="ignore"):
-            bend = np.log(-np.expm1(-np.maximum(below, 0))) - np.log(-np.expm1(-np.maximum(above, 0)))
-            raw = np.where(self.are("count"), np.sqrt(np.maximum(values + 0.5, 0)), values)
-            return self.standard(raw + np.where(self.bounded, self.knee * bend, 0))
+            bend = np.log(-np.expm1(-np.maximum(from_low, 0))) - np.log(-np.expm1(-np.maximum(to_high, 0)))
+            linked = np.where(self.counts, np.sqrt(np.maximum(values + 0.5, 0)), values)
+            return self.standardise(linked + np.where(self.clipped, self.softness * bend, 0))
+
+    def inverse_transform(self, transformed: np.ndarray) -> np.ndarray:
+        """The inverse of `transform`, so not rounded."""
+        values = linked = self.unstandardise(transformed)
+        if self.clipped.any():
+            low, high = self._ends()
+            values = np.clip(linked, low, high) + self.softness * (self._tail(linked, low) - self._tail(linked, high))
+        if self.counts.any():
+            values = np.where(self.counts, np.square(np.maximum(linked, 0)) - 0.5, values)
+        return values
+
+    def value(self, transformed: np.ndarray) -> np.ndarray:
+        """The value in the support that a transformed value stands for."""
+        values = self.inverse_transform(transformed)
+        low, high = self._ends()
+        whole = np.clip(np.floor(values + 0.5), self.low, self.high)
+        real = np.clip(values, np.nextafter(low, high), np.nextafter(high, low))
+        return np.where(self.rounded, whole, real)
 
     def upper_edge(self, values: np.ndarray) -> np.ndarray:
-        """The latent up to which the value is at most `values`."""
-        edge = self.latent(values + 0.5 * self.rounded)
-        edge = np.where(values < self.low, -np.inf, np.where(values >= self.high, np.inf, edge))
-        return np.where(self.spread > 0, edge, np.where(values >= self.centre, np.inf, -np.inf))
+        """The transformed value up to which the value is at most `values`."""
+        edge = self.transform(values + self._half_cell)
+        edge = np.select([values < self.low, values >= self.high], [-np.inf, np.inf], edge)
+        return np.where(self.varies, edge, np.where(values >= self.centre, np.inf, -np.inf))
 
-    def cells(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The latents between which a row has these values. They are equal for a real, and NaN if it is not scored."""
-        unscored = np.isnan(values) | (self.spread == 0)
-        low, high = (np.where(unscored, np.nan, self.upper_edge(v)) for v in (values - 1.0 * self.rounded, values))
-        return low, high
+    def cells(self, values: np.ndarray) -> Cells:
+        scored = ~np.isnan(values) & self.varies
+        low, high = self.upper_edge(values - 2 * self._half_cell), self.upper_edge(values)
+        return Cells(np.where(scored, low, np.nan), np.where(scored, high, np.nan))
 
-    def log_slope(self, values: np.ndarray) -> np.ndarray:
-        """ln d latent / d value for each row, summed over the reals that are scored."""
-        below, above = (distance / self.knee for distance in self._distances(values))
+    def log_jacobian(self, values: np.ndarray) -> np.ndarray:
+        """ln of the derivative of `transform` for each row, summed over the reals that are scored."""
+        from_low, to_high = self._distances(values)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            slopes = np.log1p(1 / np.expm1(below) + 1 / np.expm1(above)) - np.log(self.spread)
-        return np.where(self.rounded | np.isnan(values) | (self.spread == 0), 0, slopes).sum(-1)
+            log_slopes = np.log1p(1 / np.expm1(from_low) + 1 / np.expm1(to_high)) - np.log(self.spread)
+        scored = ~self.rounded & ~np.isnan(values) & self.varies
+        return np.where(scored, log_slopes, 0).sum(-1)
 
-    def unrounded(self, latent: np.ndarray) -> np.ndarray:
-        """The inverse of `latent`."""
-        raw, (low, high) = self.raw(latent), self._ends()
-        if not self.bounded.any():
-            values = raw
-        else:
-            values = np.clip(raw, low, high) + self.knee * (self._tail(raw, low) - self._tail(raw, high))
-        return np.where(self.are("count"), np.maximum(raw, 0) ** 2 - 0.5, values) if self.coarse.any() else values
-
-    def value(self, latent: np.ndarray) -> np.ndarray:
-        values, (low, high) = self.unrounded(latent), self._ends()
-        inside = np.clip(values, np.nextafter(low, high), np.nextafter(high, low))
-        return np.where(self.rounded, np.clip(np.floor(values + 0.5), self.low, self.high), inside)
-
-    def is_straight(self, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
-        """Whether the value is linear in the latent between those two."""
+    def is_linear(self, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
+        """Whether the link is linear between those two transformed values."""
         low, high = self._ends()
-        return ~self.coarse & (self.raw(lowest) > low + FAR * self.knee) & (self.raw(highest) < high - FAR * self.knee)
+        far_from_low = self.unstandardise(lowest) > low + FAR * self.softness
+        far_from_high = self.unstandardise(highest) < high - FAR * self.softness
+        return ~self.discrete & far_from_low & far_from_high
 
-    def _tail(self, raw: np.ndarray, end: np.ndarray) -> np.ndarray | float:
+    @property
+    def _half_cell(self) -> np.ndarray:
+        return np.where(self.rounded, 0.5, 0.0)
+
+    def _tail(self, linked: np.ndarray, end: np.ndarray) -> np.ndarray | float:
         """What softplus adds to a hinge."""
-        return np.log1p(np.exp(-abs(raw - end) / self.knee)) if np.isfinite(end).any() else 0.0
+        return np.log1p(np.exp(-abs(linked - end) / self.softness)) if np.isfinite(end).any() else 0.0
 
     def _ends(self) -> tuple[np.ndarray, np.ndarray]:
-        margin = np.where(self.bounded, 0.5 * self.rounded, np.inf)
+        """Those of the soft clip."""
+        margin = np.where(self.clipped, self._half_cell, np.inf)
         return self.low - margin, self.high + margin
 
     def _distances(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From the lower end and to the upper one, as multiples of the softness."""
         low, high = self._ends()
         with np.errstate(invalid="ignore"):
-            return values - low, high - values
+            return (values - low) / self.softness, (high - values) / self.softness

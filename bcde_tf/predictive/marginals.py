@@ -1,202 +1,267 @@
-"""Each target by itself, in its own units: from the mixture over latents to means, probabilities and quantiles."""
+"""Each target by itself, in its own units: from emissions to means, probabilities and quantiles.
+
+A target's columns are its *questions* and then, unless it is a category, its *number*. The questions are bits that ask
+in turn whether it has a level or a common value (`data.tables.columns`). The number counts only if every answer is no.
+"""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from bcde_tf.data.tables.categories import Category
 from bcde_tf.data.tables.quantities import Real, Whole
 from bcde_tf.data.tables.schema import Schema
-from bcde_tf.predictive.components import Components, standard_cdf
-from bcde_tf.predictive.emission import Emission
+from bcde_tf.predictive import moments
+from bcde_tf.predictive.components import Components, Family, standard_cdf
+from bcde_tf.predictive.emission import Emission, Mixtures
 from bcde_tf.predictive.links import Links
 
-NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+LOWEST_LOG_WEIGHT = -60
+"""Smaller weights would be subnormal in float32, and slow."""
 REACH = 6
-_STEPS = np.r_[1:13, np.round(13 * 1.2 ** np.arange(12))]
-GRID = np.r_[-_STEPS[::-1], 0, _STEPS]
-"""Edges around a coarse column's mean, in cells, or in quarters of a deviation if those are wider."""
+"""The scales within which a Gaussian has all its mass."""
+
+
+class Pooled:
+    """For each row and column, one mixture of all components, draws, imputations and members.
+
+    Attributes:
+        loc, scale, weight: (rows, columns, components).
+        total: What the weights added up to, (rows, columns). They now add up to 1.
+    """
+
+    def __init__(
+        self, members: Sequence[Mixtures], weights: Sequence[np.ndarray], family: np.ndarray, rows: int
+    ) -> None:
+        """`weights` are those of each member's components, and may have 1 in place of the number of columns."""
+
+        def pooled(parts: Sequence[np.ndarray]) -> np.ndarray:
+            flat = [_imputations_last(part, rows) for part in parts]
+            return np.concatenate(flat, -1) if len(flat) > 1 else flat[0]
+
+        self.family = family
+        self.loc = pooled([member.loc for member in members])
+        self.scale = pooled([member.scale for member in members])
+        if len({part.shape[1] for part in weights}) > 1:
+            weights = [np.broadcast_to(part, member.loc.shape) for part, member in zip(weights, members, strict=True)]
+        weight = pooled(weights)
+        total = weight.sum(-1)
+        self.total = np.broadcast_to(total, self.loc.shape[:2])
+        self.weight = np.broadcast_to(weight / np.maximum(total, 1e-30)[..., None], self.loc.shape)
+
+    @classmethod
+    def of_columns(cls, emissions: Sequence[Emission]) -> "Pooled":
+        """Of every column, whatever the questions before it say. No row is imputed."""
+        members = [emission.marginals() for emission in emissions]
+        weights = [_weights(member, emission) for member, emission in zip(members, emissions, strict=True)]
+        return cls(members, weights, emissions[0].family, len(emissions[0].offset))
+
+    def by_family(self) -> Iterator[tuple[np.ndarray, Components]]:
+        """The columns of each family, and their mixtures."""
+        for family in np.unique(self.family):
+            columns = np.flatnonzero(self.family == family)
+            yield columns, self.components(columns)
+
+    def components(self, columns: np.ndarray) -> Components:
+        """The mixtures of columns of one family, row by row."""
+        index = slice(None) if len(columns) == len(self.family) else columns
+        loc, scale, weight = (
+            part[:, index].reshape(-1, part.shape[-1]) for part in (self.loc, self.scale, self.weight)
+        )
+        return Components(loc, scale, weight, Family(self.family[columns[0]]))
+
+
+def _weights(mixtures: Mixtures, emission: Emission) -> np.ndarray:
+    """Each component's weight times its draw's, (rows, columns or 1, components, draws)."""
+    of_draws = np.exp(emission.log_weight.clip(LOWEST_LOG_WEIGHT)).astype(np.float32)[:, None, None]
+    return of_draws if mixtures.single else np.exp(mixtures.log_weight.clip(LOWEST_LOG_WEIGHT)) * of_draws
+
+
+def _imputations_last(part: np.ndarray, rows: int) -> np.ndarray:
+    """From (rows * imputations, columns, components, draws) to (rows, columns, all of the rest)."""
+    imputations, columns, each = len(part) // rows, part.shape[1], part.shape[2] * part.shape[3]
+    return part.reshape(rows, imputations, columns, each).swapaxes(1, 2).reshape(rows, columns, imputations * each)
 
 
 class Marginals:
     """Arrays are (rows, targets). A category has NaN in all but `choices`.
 
     Attributes:
-        choices: By the number of a target, the probabilities of its levels or common values, (rows, any).
+        choices: By the number of a target, the probabilities of its levels, or of its common values and then of none.
     """
 
-    def __init__(self, emissions: list[Emission], copies: int, schema: Schema, links: Links) -> None:
-        self._columns = dict(enumerate(schema.columns))
-        numeric = [i for i in range(len(schema.parts)) if not isinstance(self._columns.get(i), Category)]
-        lines = [schema.parts[i].stop - 1 for i in numeric]
-        self._shape = len(emissions[0].offset) // copies, len(schema.parts)
-        self._numeric, self._links = np.array(numeric, int), links.take(np.array(lines, int))
-        questions = {i: np.arange(part.start, part.stop - (i in numeric)) for i, part in enumerate(schema.parts)}
-        self._questions = {i: bits for i, bits in questions.items() if len(bits)}
+    def __init__(self, emissions: Sequence[Emission], schema: Schema, links: Links, imputations: int = 1) -> None:
+        self._rows, self._targets = len(emissions[0].offset) // imputations, len(schema.parts)
+        self._numeric = np.array(schema.numeric, int)
+        number_columns = np.array([schema.parts[target].stop - 1 for target in self._numeric], int)
+        self._links = links.take(number_columns)
+        # By their place among the numeric targets, those whose values are not simply their number.
+        self._recoded = {
+            place: column
+            for place, target in enumerate(self._numeric if schema.columns else ())
+            if isinstance(column := schema.columns[target], Real | Whole) and column.recoded
+        }
+        questions = {
+            target: np.arange(part.start, part.stop if isinstance(column, Category) else part.stop - 1)
+            for target, (column, part) in enumerate(zip(schema.columns, schema.parts, strict=False))
+        }
+
         self.choices: dict[int, np.ndarray] = {}
-        each = [
-            self._flat(emission, copies, slice(None) if len(lines) == len(links.kind) else lines)
-            for emission in emissions
-        ]
-        self._loc, self._scale, weight = (np.concatenate(parts, -1) for parts in zip(*each, strict=True))
-        self._rest = weight.sum(-1)
-        self._weight = weight / np.maximum(self._rest, 1e-30)[..., None]
+        members, weights = [], []
+        for emission in emissions:
+            mixtures = emission.marginals()
+            numbers = mixtures if len(number_columns) == len(links) else mixtures.of_columns(number_columns)
+            weight = _weights(numbers, emission)
+            for target, bits in questions.items():
+                if len(bits):
+                    all_no = self._add_choices(target, mixtures.of_columns(bits), emission.log_weight)
+                    is_own = (self._numeric == target)[:, None, None]
+                    weight = (
+                        weight * np.where(is_own, all_no[:, None, None], 1).astype(np.float32)
+                        if is_own.any()
+                        else weight
+                    )
+            members.append(numbers)
+            weights.append(weight)
+        self._numbers = Pooled(members, weights, emissions[0].family[number_columns], self._rows)
 
-    def _flat(self, emission: Emission, copies: int, lines: slice | list[int]) -> list[np.ndarray]:
-        """The numbers' components, (rows, numeric targets, any), weighed by the chance of no common value."""
-        loc, scale, log_weight = emission.marginals()
-        prior = np.exp(emission.log_prior.clip(-60)).astype(np.float32)[:, None]
-        weight = np.exp(log_weight[:, lines].clip(-60)) if loc.shape[2] > 1 else np.ones_like(loc[:, lines])
-        weight *= prior[:, None]
-        for target, bits in self._questions.items():
-            odds = (loc[:, bits, 0].astype(np.float64) - 0.5) / scale[:, bits, 0]
-            none_yet = np.cumprod(standard_cdf(-odds, True), 1)
-            chances = np.concatenate([standard_cdf(odds, True), np.ones_like(prior)], 1)
-            chances[:, 1:] *= none_yet
-            found = np.vecdot(chances, np.exp(emission.log_prior)[:, None]).reshape(self._shape[0], copies, -1)
-            self.choices[target] = self.choices.get(target, 0) + found.sum(1)
-            weight[:, self._numeric == target] *= none_yet[:, -1, None, None]
-        shape = self._shape[0], copies, len(self._numeric), loc.shape[2] * loc.shape[3]
-        parts = (part.reshape(shape).swapaxes(1, 2) for part in (loc[:, lines], scale[:, lines], weight))
-        return [part.reshape(shape[0], shape[2], copies * shape[3]) for part in parts]
-
-    @staticmethod
-    def of_latents(emissions: list[Emission], links: Links) -> Iterator[tuple[np.ndarray, Components]]:
-        """The columns of each family, and their latents' mixtures row by row."""
-        each = [(*emission.marginals(), emission.log_prior[:, None, None]) for emission in emissions]
-        parts = [(loc, scale, np.exp((own + prior).clip(-60)).astype(np.float32)) for loc, scale, own, prior in each]
-        joined = [np.concatenate([p.reshape(*p.shape[:2], -1) for p in same], -1) for same in zip(*parts, strict=True)]
-        for logistic in (False, True):
-            if len(columns := np.flatnonzero(links.coarse == logistic)):
-                loc, scale, weight = (part[:, columns].reshape(-1, part.shape[-1]) for part in joined)
-                yield columns, Components(loc, scale, weight, logistic)
+    def _add_choices(self, target: int, bits: Mixtures, log_weight: np.ndarray) -> np.ndarray:
+        """Count one member's draws. Returns the chance that every answer is no, (rows, draws)."""
+        logits = (bits.loc[:, :, 0].astype(np.float64) - 0.5) / bits.scale[:, :, 0]
+        all_no_so_far = np.cumprod(standard_cdf(-logits, Family.LOGISTIC), 1)
+        chances = np.concatenate([standard_cdf(logits, Family.LOGISTIC), np.ones_like(logits[:, :1])], 1)
+        chances[:, 1:] *= all_no_so_far
+        over_draws = np.vecdot(chances, np.exp(log_weight)[:, None])
+        over_imputations = over_draws.reshape(self._rows, -1, chances.shape[1]).sum(1)
+        self.choices[target] = self.choices.get(target, 0) + over_imputations
+        return all_no_so_far[:, -1]
 
     @property
     def nbytes(self) -> int:
-        return 3 * self._loc.nbytes
-
-    def _families(self) -> Iterator[tuple[np.ndarray, Components]]:
-        """Places among the numeric targets, and their mixtures row by row."""
-        for logistic in (False, True):
-            if len(places := np.flatnonzero(self._links.coarse == logistic)):
-                own = slice(None) if len(places) == len(self._numeric) else places
-                parts = (part[:, own].reshape(-1, part.shape[-1]) for part in (self._loc, self._scale, self._weight))
-                yield places, Components(next(parts), next(parts), next(parts), logistic)
-
-    def _numbers(self) -> Iterator[tuple[int, int, Real | Whole]]:
-        """The numeric targets whose values are not simply their line's: place, number and column."""
-        for place, target in enumerate(self._numeric):
-            column = self._columns.get(target)
-            moved = isinstance(column, Whole) and (column.origin or column.step != 1)
-            if isinstance(column, Real | Whole) and (column.common or moved):
-                yield place, target, column
-
-    def _spread_out(self, values: np.ndarray) -> np.ndarray:
-        result = np.full((*values.shape[:-2], *self._shape), np.nan)
-        result[..., self._numeric] = values
-        return result
-
-    def latent_cdf(self, latents: np.ndarray) -> np.ndarray:
-        """Given that a value is not a common one. Both arrays are (rows, numeric targets)."""
-        result = np.empty(latents.shape)
-        for places, components in self._families():
-            result[:, places] = components.cdf(latents[:, places].ravel()).reshape(len(latents), -1)
-        return result.clip(0, 1)
+        return 3 * self._numbers.loc.nbytes
 
     def cdf(self, values: np.ndarray) -> np.ndarray:
         values = values[:, self._numeric]
-        places, piled = np.where(self._links.rounded, np.floor(values), values), np.zeros(values.shape)
-        for place, target, column in self._numbers():
-            places[:, place] = column.place(values[:, place])
+        numbers = np.where(self._links.rounded, np.floor(values), values)
+        of_common_values = np.zeros(values.shape)
+        for place, column in self._recoded.items():
+            numbers[:, place] = column.place(values[:, place])
             if column.common:
-                piled[:, place] = np.vecdot(self.choices[target][:, :-1], values[:, place, None] >= column.common)
-        edges = self._links.upper_edge(np.nan_to_num(places, posinf=1e300, neginf=-1e300))
-        total = piled + self._rest * self.latent_cdf(edges)
-        return self._spread_out(np.where(np.isnan(values), np.nan, total.clip(0, 1)))
+                passed = values[:, place, None] >= column.common
+                of_common_values[:, place] = np.vecdot(self.choices[self._numeric[place]][:, :-1], passed)
+        edges = self._links.upper_edge(np.nan_to_num(numbers, posinf=1e300, neginf=-1e300))
+        of_numbers = np.empty(values.shape)
+        for places, components in self._numbers.by_family():
+            of_numbers[:, places] = components.cdf(edges[:, places].ravel()).reshape(self._rows, -1)
+        total = of_common_values + self._numbers.total * of_numbers.clip(0, 1)
+        return self._among_all_targets(np.where(np.isnan(values), np.nan, total.clip(0, 1)))
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         """(levels, rows, targets). A level either falls on a common value, or is a level among the other values."""
-        own = np.tile(levels[:, None, None], (1, *self._rest.shape))
-        fixed, most = np.full(own.shape, np.nan), max((len(c.common) for _, _, c in self._numbers()), default=0)
-        for k in range(most):
-            asked = [
-                (place, target, column.common[k]) for place, target, column in self._numbers() if k < len(column.common)
-            ]
-            values = np.full(self._shape, np.nan)
-            values[:, [target for _, target, _ in asked]] = [value for _, _, value in asked]
-            tops = self.cdf(values)
-            for place, target, value in asked:
-                top, mass = tops[:, target], self.choices[target][:, k]
-                fixed[..., place][(levels[:, None] <= top + 1e-7) & (levels[:, None] >= top - mass)] = value
-                own[..., place] -= mass * (levels[:, None] > top)
-        own, latents = own / np.maximum(self._rest, 1e-30), np.empty(own.shape)
-        for places, components in self._families():
-            found = components.quantile(own[..., places].reshape(len(levels), len(components.loc)))
-            latents[..., places] = found.reshape(len(levels), self._shape[0], len(places))
-        values = self._links.value(latents)
-        for place, _, column in self._numbers():
+        common_values, own_levels = self._split_levels(levels)
+        transformed = np.empty(own_levels.shape)
+        for places, components in self._numbers.by_family():
+            flat_levels = own_levels[..., places].reshape(len(levels), len(components.loc))
+            links = self._links.take(places)
+            if links.bits.all():
+                # One pass tells on which side of its only edge a bit's quantile lies.
+                edge = np.tile(links.upper_edge(np.zeros(len(places))), self._rows)
+                found = edge + np.where(flat_levels <= components.cdf(edge), -0.5, 0.5)
+            else:
+                found = components.quantile(flat_levels)
+            transformed[..., places] = found.reshape(len(levels), self._rows, len(places))
+        values = self._links.value(transformed)
+        for place, column in self._recoded.items():
             values[..., place] = column.value(values[..., place])
-        return self._spread_out(np.where(np.isnan(fixed), values, fixed))
+        return self._among_all_targets(np.where(np.isnan(common_values), values, common_values))
+
+    def _split_levels(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The common value that each level falls on, or NaN. And what the level is among the other values."""
+        own_levels = np.tile(levels[:, None, None], (1, self._rows, len(self._numeric)))
+        common_values = np.full(own_levels.shape, np.nan)
+        levels = levels[:, None]
+        # One pass finds the cdf at the k-th common value of every target.
+        for k in range(max((len(column.common) for column in self._recoded.values()), default=0)):
+            asked = {place: column.common[k] for place, column in self._recoded.items() if k < len(column.common)}
+            points = np.full((self._rows, self._targets), np.nan)
+            points[:, self._numeric[list(asked)]] = list(asked.values())
+            cdf = self.cdf(points)
+            for place, value in asked.items():
+                top, mass = cdf[:, self._numeric[place]], self.choices[self._numeric[place]][:, k]
+                common_values[..., place][(levels >= top - mass) & (levels <= top + 1e-7)] = value
+                own_levels[..., place] -= np.where(levels > top, mass, 0)
+        return common_values, own_levels / np.maximum(self._numbers.total, 1e-30)
 
     @functools.cached_property
-    def moments(self) -> np.ndarray:
-        """The means and standard deviations, (2, rows, targets)."""
-        mean, variance, links = np.empty(self._rest.shape), np.empty(self._rest.shape), self._links
-        altered = {place: column for place, _, column in self._numbers()}
-        for places, components in self._families():
-            own = links.take(places)
-            middle, deviation = (part.reshape(-1, len(places)) for part in components.moments())
-            mean[:, places], variance[:, places] = own.raw(middle), np.square(own.spread * deviation)
-            ends = [(components.loc + sign * REACH * components.scale) for sign in (-1, 1)] if own.bounded.any() else []
-            lowest, highest = (ends[0].min(1), ends[1].max(1)) if ends else (middle, middle)
-            straight = own.is_straight(lowest.reshape(middle.shape), highest.reshape(middle.shape))
-            for i, place in enumerate(places):
-                column = altered.get(place)
-                if len(rows := np.flatnonzero(~straight[:, i] | isinstance(column, Whole))):
-                    part, link = components.take(rows * len(places) + i), own.take([i])
-                    found = _by_cells(part, link, column) if components.logistic else _by_nodes(part, link, column)
-                    mean[rows, place], variance[rows, place] = found
-        for place, target, column in self._numbers():
-            values = np.c_[np.tile(column.common, (len(mean), 1)), mean[:, place]]
-            chances = self.choices.get(target, 1.0)
-            mean[:, place] = (chances * values).sum(1)
-            between = (chances * np.square(values - mean[:, place, None])).sum(1)
-            variance[:, place] = self._rest[:, place] * variance[:, place] + between
-        return self._spread_out(np.array([mean, np.sqrt(np.maximum(variance, 0))]))
+    def mean(self) -> np.ndarray:
+        places = np.arange(len(self._numeric))
+        if self._are_pixels:
+            mean = moments.mean_of_bytes(self._numbers.components(places), self._links.take([0]))
+            return self._among_all_targets(mean.reshape(self._rows, -1))
+        return self._moments[0]
 
+    @property
+    def deviation(self) -> np.ndarray:
+        return self._moments[1]
 
-def _by_nodes(part: Components, link: Links, column: Real | Whole | None) -> tuple[np.ndarray, np.ndarray]:
-    """Gauss-Hermite quadrature over each Gaussian."""
-    reference = link.unrounded(part.moments()[0][:, None].astype(np.float64))
-    first, second = np.zeros((2, len(reference)))
-    for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
-        values = link.unrounded(part.loc + np.float32(node) * part.scale)
-        if link.rounded[0]:
-            values = np.clip(values, link.low, link.high)
+    @property
+    def _are_pixels(self) -> bool:
+        all_bytes = ((self._links.kind == "byte") & (self._numbers.family == Family.LOGISTIC)).all()
+        return bool(all_bytes) and len(self._alike()) == 1
+
+    @functools.cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        mean, variance = self._moments_of_numbers()
+        for place, column in self._recoded.items():
+            if column.common:
+                chances = self.choices[self._numeric[place]]
+                values = np.c_[np.tile(column.common, (self._rows, 1)), mean[:, place]]
+                mean[:, place] = np.vecdot(chances, values)
+                between = np.vecdot(chances, np.square(values - mean[:, place, None]))
+                variance[:, place] = self._numbers.total[:, place] * variance[:, place] + between
+        return self._among_all_targets(mean), self._among_all_targets(np.sqrt(np.maximum(variance, 0)))
+
+    def _moments_of_numbers(self) -> moments.Moments:
+        """Given that a value is not a common one."""
+        mean, variance = np.empty((2, self._rows, len(self._numeric)))
+        for places in self._alike():
+            found = self._moments_of(self._numbers.components(places), places[0])
+            mean[:, places], variance[:, places] = (each.reshape(self._rows, -1) for each in found)
+        return mean, variance
+
+    def _alike(self) -> list[np.ndarray]:
+        """The places of numeric targets that have the same link and family, and so are computed together."""
+        links, own_code = self._links, np.zeros(len(self._numeric))
+        own_code[list(self._recoded)] = 1 + np.arange(len(self._recoded))
+        facts = [links.low, links.high, links.softness, links.centre, links.spread, links.rounded, links.counts]
+        table = np.column_stack([*facts, self._numbers.family, own_code])
+        if (table == table[:1]).all():
+            return [np.arange(len(table))] if len(table) else []
+        numbers = np.unique(table, axis=0, return_inverse=True)[1].ravel()
+        return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
+
+    def _moments_of(self, components: Components, place: int) -> moments.Moments:
+        link, column = self._links.take([place]), self._recoded.get(place)
+        if components.family == Family.POINT:
+            return moments.of_points(components, link)
+        if components.family == Family.LOGISTIC:
+            return moments.by_cells(components, link, column.value if column else np.asarray)
         if isinstance(column, Whole):
-            # Common values are cut out of the line. A ramp in place of each step keeps the mean continuous.
-            cuts = column.place(np.array(sorted(column.common)))
-            values = values + sum(np.clip(values - cut, 0, 1) for cut in cuts)
-        values -= reference
-        first += weight * np.vecdot(part.weight, values)
-        second += weight * np.vecdot(part.weight, np.square(values))
-    return reference[:, 0] + first + getattr(column, "origin", 0), second - first**2
+            mean, variance = moments.by_quadrature(components, link, column.ramped)
+            return mean + column.origin, variance
 
+        middle, deviation = components.moments()
+        mean, variance = link.unstandardise(middle), np.square(link.spread * deviation)
+        if link.clipped[0]:
+            lowest = (components.loc - REACH * components.scale).min(1)
+            highest = (components.loc + REACH * components.scale).max(1)
+            if (bent := ~link.is_linear(lowest, highest)).any():
+                mean[bent], variance[bent] = moments.by_quadrature(components.take(bent), link, np.asarray)
+        return mean, variance
 
-def _by_cells(part: Components, link: Links, column: Real | Whole | None) -> tuple[np.ndarray, np.ndarray]:
-    """Sums over the cells near the mean, and over ever wider groups of cells further out."""
-    low, high = link.low[0], link.high[0]
-    if high - low <= len(GRID):
-        edges = np.tile(np.arange(low - 1, high + 1), (len(part.loc), 1))
-    else:
-        mean, deviation = (each.astype(np.float64)[:, None] for each in part.moments())
-        stride = np.maximum(1, (link.unrounded(mean + deviation) - link.unrounded(mean)) / 4)
-        edges = np.clip(np.round(link.unrounded(mean) + stride * GRID), low - 1, high)
-    inner = [part.cdf(link.upper_edge(edge[:, None])[:, 0]) for edge in edges.T[1:-1]]
-    mass = np.diff(np.array([np.zeros(len(edges)), *inner, np.ones(len(edges))]).T)
-    first, last = np.minimum(edges[:, :-1] + 1, edges[:, 1:]).clip(low), edges[:, 1:].clip(low)
-    values = (first + last) / 2 if column is None else (column.value(first) + column.value(last)) / 2
-    mean = np.vecdot(mass, values)
-    # Sheppard's correction for the groups' widths.
-    return mean, np.vecdot(mass, np.square(values - mean[:, None]) - (np.square(last - first + 1) - 1) / 12)
+    def _among_all_targets(self, values: np.ndarray) -> np.ndarray:
+        """From the numeric targets to all, with NaN for a category."""
+        result = np.full((*values.shape[:-1], self._targets), np.nan)
+        result[..., self._numeric] = values
+        return result

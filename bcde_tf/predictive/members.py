@@ -1,22 +1,42 @@
-"""The two sorts of member: a BCDE, and a guide with the plain shape of its residuals."""
+"""What a mixture asks of its members, and of the preprocessor that prepares x for them."""
 
 import dataclasses
-import functools
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from bcde_tf.models.bcde import BCDE
-from bcde_tf.models.decoding import Decoder
-from bcde_tf.models.groups import Likelihoods
-from bcde_tf.models.likelihoods import Bernoulli, DiscretizedLogistic, Likelihood
-from bcde_tf.predictive import noise as noises
-from bcde_tf.predictive.emission import Emission, Whitening
-from bcde_tf.predictive.guides import Guidance
+from bcde_tf.data.tables.schema import Schema
+from bcde_tf.predictive.emission import Emission
 from bcde_tf.predictive.links import Links
 
-SMALLEST_SPREAD = 1e-3
-"""Of a column that was constant in a member's own rows, and not in all."""
+DRAWS_A_CALL = 16
+"""Members get their draws of z in multiples of this, so that one compiled program serves any number."""
+
+
+class LocationScale(NamedTuple):
+    """Where each transformed value is expected, and how far from there it tends to be, (rows, columns)."""
+
+    location: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def standard(cls, rows: int, columns: int) -> Self:
+        return cls(np.broadcast_to(0.0, (rows, columns)), np.broadcast_to(1.0, (rows, columns)))
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.location[rows], self.scale[rows])
+
+
+class Novelty(NamedTuple):
+    """How unlike the training data each row is.
+
+    Attributes:
+        distance: From the training rows, as a multiple of the distance that nearly all of those are within.
+        horizon: How far past the last pair it is in time, as a multiple of how far the left-out pairs were past theirs.
+    """
+
+    distance: np.ndarray
+    horizon: np.ndarray
 
 
 class Context(NamedTuple):
@@ -24,124 +44,74 @@ class Context(NamedTuple):
 
     Attributes:
         x: The rows that networks see.
-        block: As for a `Decoder`.
-        distance, lead: Those of `Seen`. Left-out pairs have none, and nor has a part that is taken.
+        baseline: What the cheap models predict.
+        batch_size: Unless it is 0, so many batches of this many rows will come that compiling with XLA pays.
     """
 
     x: np.ndarray
-    guidance: Guidance
+    baseline: LocationScale
     links: Links
-    block: int = 0
-    distance: np.ndarray | None = None
-    lead: np.ndarray | None = None
+    novelty: Novelty | None = None
+    batch_size: int = 0
 
     def take(self, rows: np.ndarray) -> "Context":
-        return Context(self.x[rows], self.guidance.take(rows), self.links, self.block)
+        novelty = self.novelty and Novelty(self.novelty.distance[rows], self.novelty.horizon[rows])
+        return self._replace(x=self.x[rows], baseline=self.baseline.take(rows), novelty=novelty)
+
+
+class Known(NamedTuple):
+    """Targets that are given or are to be scored, with NaN for the others.
+
+    Attributes:
+        rows: As networks see them.
+        transformed: The same on the members' own scale, so before any calibration. A bit stays as it is.
+        complete: Whether they are as whole as the rows that the encoders were trained on.
+    """
+
+    rows: np.ndarray
+    transformed: np.ndarray
+    complete: bool
+
+
+class Member(Protocol):
+    """One model of the transformed y given x. The weights of an emission's draws estimate a total of 1."""
+
+    @property
+    def has_latent(self) -> bool:
+        """Whether it needs draws of z. One that does not ignores their number and their seed."""
+
+    @property
+    def from_draws(self) -> np.ndarray:
+        """For each column, whether its likelihood has no closed form, so that its components are points."""
+
+    def emit(self, context: Context, draws: int, seed: int) -> Emission:
+        """At draws from p(z | x), whose noise all rows share."""
+
+    def emit_near(self, context: Context, known: Known, draws: int, seed: int) -> Emission:
+        """At draws of z that suit the known targets, weighted to stand for draws from p(z | x)."""
+
+    def sample(self, context: Context, generator: np.random.Generator) -> np.ndarray:
+        """Transformed values, (rows, columns), each row from a draw of z of its own."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Network:
-    """A BCDE over the raw latents or, if it is guided, over what the guide leaves of them.
+class Preprocessor:
+    """Hands x to the members as it is. The estimator's subclass also fills blanks, and runs the cheap models."""
 
-    Attributes:
-        axes: Directions of the noise, those that move y most first. Shared noise is most even along the first.
-    """
+    def context(self, schema: Schema, links: Links, values: np.ndarray) -> Context:
+        return Context(schema.encode(values), LocationScale.standard(len(values), len(links)), links)
 
-    model: BCDE
-    guided: bool
-    axes: np.ndarray | None = None
+    def check(self, schema: Schema, values: np.ndarray) -> None:
+        """Refuse rows that the members cannot compute with."""
 
-    @functools.cached_property
-    def decoder(self) -> Decoder:
-        return Decoder(self.model)
+    def needs_imputation(self, values: np.ndarray) -> np.ndarray:
+        """For each row, whether it has a blank that the members cannot take."""
+        return np.zeros(len(values), bool)
 
-    @functools.cached_property
-    def _units(self) -> tuple[np.ndarray, np.ndarray, Whitening]:
-        space = self.model.parts.y
-        mixed = np.flatnonzero(space.mixed)
-        matrix = space.whitening.numpy()[np.ix_(mixed, mixed)] if len(mixed) else np.empty((0, 0))
-        shift, scale = np.where(space.continuous, space.shift, 0), np.where(space.continuous, space.scale, 1)
-        return shift, scale, Whitening(mixed, np.linalg.inv(matrix.astype(np.float64)))
+    def impute(self, schema: Schema, values: np.ndarray, count: int, seed: int) -> np.ndarray:
+        """Each row `count` times, (rows, count, columns), with evenly spread guesses in those blanks."""
+        return np.repeat(values[:, None], count, 1)
 
-    def shared(self, context: Context, count: int, seed: int, y: np.ndarray | None = None) -> Emission:
-        """At `count` draws whose noise all rows share."""
-        noise = noises.normals(count, self.decoder.size, seed)
-        return self.emit(context, (noise if self.axes is None else noise @ self.axes)[:, None], seed, y)
-
-    def emit(
-        self, context: Context, noise: np.ndarray, seed: int, y: np.ndarray | None = None, fresh: bool = False
-    ) -> Emission:
-        """At the draws of z that `noise`, (draws, rows or 1, size), gives.
-
-        Args:
-            y: Rows as `targets` gives them. The draws are then from q(z | x, y), and weighed to stand for the prior's.
-            fresh: Whether each row should get other draws of an opaque column.
-        """
-        links, (shift, scale, whitening) = context.links, self._units
-        x = self.inputs(context, self.guided, self.decoder.inputs)
-        decoded = self.decoder(x, noise, y, block=context.block, seed=seed if fresh else None)
-        location, unit = self.frame(context, self.guided)
-        spread = np.where(links.spread > 0, links.spread, 1)
-        factor = np.where(scale > 0, unit * scale / spread, SMALLEST_SPREAD)
-        chance = noises.uniforms(len(noise), len(whitening.columns), seed + 2).T[None]
-        log_prior = decoded.log_ratio.astype(np.float64) - np.log(len(noise))
-        offset = links.standard(location + unit * shift)
-        return Emission(*decoded[:3], offset, factor, log_prior, links.coarse, whitening, chance)
-
-    @staticmethod
-    def frame(context: Context, guided: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The raw latents are location + unit * what the BCDE gives. A residual would lose a coarse column's steps."""
-        links, guidance = context.links, context.guidance
-        used = guided & ~links.coarse & (links.spread > 0)
-        return np.where(used, links.raw(guidance.location), 0), np.where(used, links.spread * guidance.scale, 1)
-
-    @staticmethod
-    def inputs(context: Context, guided: bool, size: int) -> np.ndarray:
-        """With few targets, x ends in the guide's locations. Unguided BCDEs get zeros, and so share a compiled step."""
-        if size == context.x.shape[1]:
-            return context.x
-        return np.c_[context.x, context.guidance.location * guided]
-
-    @classmethod
-    def targets(cls, context: Context, guided: bool, rows: np.ndarray, latents: np.ndarray) -> np.ndarray:
-        """What the BCDE sees of y: a coarse column's value, and of any other its latent."""
-        if context.links.coarse.all():
-            return rows
-        location, unit = cls.frame(context, guided)
-        return np.where(context.links.coarse, rows, (context.links.raw(latents) - location) / unit)
-
-
-@dataclasses.dataclass(frozen=True)
-class Shape:
-    """The guide alone: its location, plus its scale times a residual from one small mixture for all rows.
-
-    Attributes:
-        loc, scale: The components' coordinates, (columns, components).
-        columns, unmixing: Those of a `Whitening`.
-    """
-
-    loc: np.ndarray
-    scale: np.ndarray
-    log_prior: np.ndarray
-    columns: np.ndarray
-    unmixing: np.ndarray
-
-    def emit(self, context: Context) -> Emission:
-        shape = len(context.x), len(self.loc), 1, len(self.log_prior)
-        parts = (np.broadcast_to(p.astype(np.float32)[:, None], shape) for p in (self.loc, self.scale, 0 * self.loc))
-        loc, scale, log_weight = parts
-        log_prior, whitening = np.broadcast_to(self.log_prior, shape[::3]), Whitening(self.columns, self.unmixing)
-        chance, (offset, factor) = np.zeros((1, len(self.columns), shape[3])), context.guidance
-        return Emission(loc, scale, log_weight, offset, factor, log_prior, context.links.coarse, whitening, chance)
-
-
-def supports_of(likelihoods: Likelihoods, size: int) -> tuple[str, ...]:
-    """The kind of each column's support, for an array that has these likelihoods."""
-
-    def kind(likelihood: Likelihood) -> str:
-        if likelihood.continuous:
-            return "real"
-        named = {Bernoulli(): "bit", DiscretizedLogistic(): "byte"}
-        return named.get(likelihood, "count" if getattr(likelihood, "counts", False) else "whole")
-
-    return (kind(likelihoods),) * size if isinstance(likelihoods, Likelihood) else tuple(map(kind, likelihoods))
+    def distance(self, schema: Schema, values: np.ndarray) -> np.ndarray:
+        """That of `Novelty`, or 0 where the training rows are not known."""
+        return np.zeros(len(values))

@@ -15,7 +15,9 @@ def uniforms(count: int, size: int, seed: int) -> np.ndarray:
     """A scrambled Sobol sequence, (count, size), whose every column has the middle of each of `count` strata."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         points = qmc.Sobol(max(1, min(size, qmc.Sobol.MAXDIM)), seed=seed).random(count)
-    return ((points.argsort(0).argsort(0) + 0.5) / count)[:, np.arange(size) % points.shape[1]]
+    ranks = points.argsort(0).argsort(0)
+    # Beyond the sequence's last dimension, its columns repeat.
+    return (ranks[:, np.arange(size) % ranks.shape[1]] + 0.5) / count
 
 
 @functools.lru_cache(256)
@@ -25,7 +27,8 @@ def normals(count: int, size: int, seed: int) -> np.ndarray:
     Each column has a variance of exactly 1, and as many of the first columns as the count allows are uncorrelated.
     """
     half = special.ndtri(uniforms(count // 2, size, seed))
-    for start in range(0, size, step := min(count // 2 - 1, MAX_MATCHED)):
+    step = min(count // 2 - 1, MAX_MATCHED)
+    for start in range(0, size, step):
         basis, triangle = np.linalg.qr(half[:, start : start + step])
         half[:, start : start + step] = basis * np.where(np.diag(triangle) < 0, -1, 1) * np.sqrt(count / 2)
     return np.vstack([half, -half])

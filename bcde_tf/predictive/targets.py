@@ -8,43 +8,47 @@ import pandas as pd
 
 from bcde_tf import checks
 from bcde_tf.data.names import unused
+from bcde_tf.data.supports import ROUNDED
 from bcde_tf.data.tables import cells
 from bcde_tf.data.tables.categories import Category
+from bcde_tf.data.tables.columns import Column
 from bcde_tf.data.tables.schema import Schema
-from bcde_tf.predictive.mixture import Mixture
 
 UNFAMILIAR = "unfamiliar"
 
 
-def check_inputs(mixture: Mixture, x: np.ndarray) -> None:
-    """Refuse what no member can compute with. A model of format 2 takes blanks only if it saw a frame."""
-    if x.dtype.kind != "f":
-        return
-    checks.require("x", x, lambda values: abs(values) < 1e30, "that is too large to compute with: is it a fill value?")
-    if mixture.x.block and not mixture.inputs:
-        checks.require("x", x, np.isfinite, "this model takes no blanks: fit it again", blanks=False)
+def ruled_out(schema: Schema, values: np.ndarray, consequence: str) -> np.ndarray:
+    """Where the model rules a value out, with a warning that ends in the consequence.
 
-
-def possible(schema: Schema, values: np.ndarray, consequence: str = "") -> tuple[np.ndarray, np.ndarray]:
-    """The values with NaN for those that the model rules out, and their places. A fraction of a count is refused."""
-    values, ruled_out = values.astype(np.float64), np.zeros(values.shape, bool)
+    A fraction of a count is refused.
+    """
     if schema.block:
-        low, high = np.array([support[1:] for support in schema.supports]).T
-        rounded = np.array(schema.block) != "real"
-        rule = "the model's likelihood does not have it; for any value, train with the gaussian likelihood"
-        checks.require("y", values, lambda v: (v >= low) & (v <= high) & ~(rounded & (v % 1 > 0)), rule)
+        _check_block(schema, values)
+    found = np.zeros(values.shape, bool)
     for i, column in enumerate(schema.columns):
-        ruled_out[:, i] = ~np.isnan(values[:, i]) & ~column.possible(values[:, i])
-        if not (ruled_out[:, i].any() and column.ordered and consequence):
-            continue
-        found, remedy = pd.Series(values[:, i], name=column.name), f"train with --kind {column.name}=real"
-        if column.supports[-1].kind != "real" and (fractions := values[:, i] % 1 > 0).any():
-            cells.refuse(found, fractions, f"the model takes it for whole numbers; to allow any value, {remedy}")
-        cells.warn(
-            f"column {column.name!r} has {found[ruled_out[:, i]].iloc[0]:g}, which its kind ({column.kind}) rules out, "
-            f"so it {consequence}. To allow it, {remedy}"
-        )
-    return np.where(ruled_out, np.nan, values), ruled_out
+        found[:, i] = ~np.isnan(values[:, i]) & ~column.possible(values[:, i])
+        # A level that training never saw was reported when it was read.
+        if column.ordered and found[:, i].any():
+            _report(column, pd.Series(values[:, i], name=column.name), found[:, i], consequence)
+    return found
+
+
+def _check_block(schema: Schema, values: np.ndarray) -> None:
+    kind, low, high = map(np.array, zip(*schema.supports, strict=True))
+    rounded = np.isin(kind, ROUNDED)
+    rule = "the model's likelihood does not have it; for any value, train with the gaussian likelihood"
+    checks.require("y", values, lambda v: (v >= low) & (v <= high) & ~(rounded & (v % 1 > 0)), rule)
+
+
+def _report(column: Column, values: pd.Series, is_ruled_out: np.ndarray, consequence: str) -> None:
+    remedy = f"train with --kind {column.name}=real"
+    fractions = values.to_numpy() % 1 > 0
+    if column.supports[-1].kind in ROUNDED and fractions.any():
+        cells.refuse(values, fractions, f"the model takes it for whole numbers; to allow any value, {remedy}")
+    cells.warn(
+        f"column {column.name!r} has {values[is_ruled_out].iloc[0]:g}, which its kind ({column.kind}) rules out, "
+        f"so it {consequence}. To allow it, {remedy}"
+    )
 
 
 def with_all_names(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -53,7 +57,12 @@ def with_all_names(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     missing = [name for name in names if name.strip().casefold() not in present]
     if len(missing) == len(names):
         raise ValueError(f"none of the columns {list(frame)[:10]} is a target: those are {list(names)[:10]}")
-    return frame.reindex(columns=[*frame, *missing]) if len(missing) else frame
+    return frame.reindex(columns=[*frame, *missing]) if missing else frame
+
+
+def categories(schema: Schema) -> dict[int, Category]:
+    """By the number of their target."""
+    return {i: column for i, column in enumerate(schema.columns) if isinstance(column, Category)}
 
 
 def levels(column: Any) -> np.ndarray:
@@ -67,38 +76,45 @@ def sorted_levels(column: Any) -> pd.Series:
 
 
 def with_levels(schema: Schema, values: np.ndarray) -> np.ndarray:
-    categories = {i: column for i, column in enumerate(schema.columns) if isinstance(column, Category)}
-    result = values.astype(object) if categories else values
-    for i, column in categories.items():
+    """As objects, with each level in place of its number, if a target is a category."""
+    if not categories(schema):
+        return values
+    result = values.astype(object)
+    for i, column in categories(schema).items():
         result[..., i] = np.array(column.levels, object)[values[..., i].astype(int)]
     return result
 
 
 def frame(schema: Schema, values: np.ndarray) -> pd.DataFrame:
+    """The same as a frame."""
     columns = dict(zip(schema.names, values.T, strict=True))
-    for column in schema.columns:
-        if isinstance(column, Category):
-            columns[column.name] = levels(column)[columns[column.name].astype(int)]
+    for i, column in categories(schema).items():
+        columns[column.name] = levels(column)[values[:, i].astype(int)]
     return pd.DataFrame(columns)
 
 
 def quantile_name(name: str, level: float) -> str:
     """NAME_q05 for 0.05, and NAME_q02.5 for 0.025."""
-    whole, _, rest = f"{100 * level:.6g}".partition(".")
-    return f"{name}_q{whole:0>2}" + (rest and f".{rest}")
+    whole, _, fraction = f"{100 * level:.6g}".partition(".")
+    return f"{name}_q{whole:0>2}.{fraction}" if fraction else f"{name}_q{whole:0>2}"
 
 
 def summary(
-    schema: Schema, values: np.ndarray, tops: np.ndarray, q: np.ndarray, unfamiliar: np.ndarray
+    schema: Schema,
+    means: np.ndarray,
+    quantiles: dict[float, np.ndarray],
+    top_probabilities: np.ndarray,
+    unfamiliar: np.ndarray,
 ) -> pd.DataFrame:
-    """From the means and then each level's quantiles, and the probabilities of the likeliest levels."""
-    table, centres = {}, frame(schema, values[0])
+    """Arrays are (rows, targets). A category's mean is its likeliest level, which has the top probability."""
+    table, centres, of_levels = {}, frame(schema, means), categories(schema)
     for i, (name, part) in enumerate(zip(schema.names, schema.parts, strict=True)):
         table[name] = centres[name]
-        if schema.columns and isinstance(schema.columns[i], Category):
-            table[f"{name}_probability"] = tops[:, i]
+        if i in of_levels:
+            table[f"{name}_probability"] = top_probabilities[:, i]
             continue
-        whole = schema.supports[part.stop - 1].kind != "real"
-        for level, quantiles in zip(q, values[1:, :, i], strict=True):
-            table[quantile_name(name, level)] = quantiles.astype(np.int64 if whole else float)
-    return pd.DataFrame(table | {unused(UNFAMILIAR, list(table)): unfamiliar})
+        whole = schema.supports[part.stop - 1].kind in ROUNDED
+        for level, values in quantiles.items():
+            table[quantile_name(name, level)] = values[:, i].astype(np.int64 if whole else float)
+    table[unused(UNFAMILIAR, list(table))] = unfamiliar
+    return pd.DataFrame(table)

@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import filelock
 import numpy as np
 import tf_keras
 
@@ -16,8 +15,8 @@ from bcde_tf.models.contract import Trainable
 from bcde_tf.training.settings import Settings
 
 FORMAT_VERSION = 2
-# Layouts and notes follow from the data, which is compared by itself.
-NOT_COMPARED = "format_version", "x_layout", "y_layout", "notes"
+# These follow from the data, which is compared by itself.
+NOT_COMPARED = "format_version", "x_layout", "y_layout", "mask", "notes"
 
 
 class RunDirectory:
@@ -35,12 +34,7 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / "lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise RuntimeError(f"another live process is training in {self.path}") from None
-        with lock:
+        with files.locked(self.path):
             for leftover in self.path.glob(f".partial-*-{self.file.name}"):
                 leftover.unlink()
             yield

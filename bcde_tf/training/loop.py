@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bcde_tf.progress import Progress
 from bcde_tf.training.callbacks import Callbacks
 from bcde_tf.training.interrupts import Interrupt
-from bcde_tf.training.progress import Progress
 from bcde_tf.training.run import Run
 from bcde_tf.training.step import Phase
 

@@ -15,7 +15,7 @@ from tf_keras import callbacks as keras_callbacks
 
 from bcde_tf import checks, files
 from bcde_tf.data.arrays.container import Pairs, SemiSupervisedData
-from bcde_tf.data.images.tasks import ImageTask
+from bcde_tf.models import photos
 from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.models.contract import Trainable
 from bcde_tf.training import loop
@@ -60,9 +60,7 @@ class Trainer(abc.ABC):
         if parts.y.continuous.any() and parts.only_mlps:
             # Batch statistics jitter by a tenth of each feature's spread, which blurs a sharp density.
             settings.setdefault("frozen_norm_fraction", 1.0)
-        if isinstance(data, ImageTask) and data.for_convolutions:
-            # Photos differ most in brightness and colour, which a batch's statistics would take out of them.
-            settings = {"batch_size": 32, "frozen_norm_fraction": 1.0} | settings
+        settings = photos.trainer_defaults(data) | settings
         if not parts.suits_xla:
             settings.setdefault("jit_compile", False)
         self._preset = choose_preset(preset, settings)

@@ -1,14 +1,12 @@
-"""Time the estimator against its targets. What is compared takes turns, each time in a new process."""
+"""Time the estimator beside its peers. What is compared takes turns, each time in a new process."""
 
 import argparse
 import functools
-import io
 import json
 import os
 import statistics
 import subprocess
 import sys
-import tarfile
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,31 +22,30 @@ from reproduce.markdown import markdown_grid
 from reproduce.measuring import timed
 from reproduce.running import machine
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "benchmark-estimator.json"
-BASELINE = "63dcf3d"
-"""The last release that counted draws of y."""
-TURNS, SHORT_TURNS = 2, 5
-LOW_EFFORT = 0.09
+TURNS, SHORT_TURNS = {"table": 2, "wide": 1}, 5
+CASES = {"table": "10 → 1", "wide": "32 → 32"}
+METHODS = {
+    "ours": "Ours",
+    "ours_low_effort": f"Ours, `effort={timed.LOW_EFFORT}`",
+    "ridge": "Ridge",
+    "process": "Gaussian process",
+    "forest": "Quantile forest",
+}
 SIZES = {"200 pairs, 10 columns": (200, 10), "2,000 pairs": (2000, 10), "100 columns": (200, 100)}
 
 
-def against_the_baseline(folder: Path) -> dict[str, Any]:
-    archive = subprocess.run(["git", "archive", BASELINE, "bcde_tf"], cwd=machine.CHECKOUT, capture_output=True)
-    if archive.returncode:
-        raise SystemExit(f"error: this needs commit {BASELINE} in a git clone: {archive.stderr.decode().strip()}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as source:
-        source.extractall(folder / "before", filter="data")
+def beside_the_peers(folder: Path) -> dict[str, list[dict[str, dict[str, float]]]]:
+    """For each case and turn, each method's figures."""
 
-    def run(code: str, case: str, effort: float = 1) -> dict[str, float]:
-        print(f"Timing: {case}, effort {effort}, {code}", file=sys.stderr)
-        root, model = folder / code if code == "before" else machine.CHECKOUT, folder / f"{code}-{case}-{effort}.keras"
-        command = [sys.executable, "-P", timed.__file__, case, str(effort), str(model)]
-        return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(root)}))
+    def run(method: str, case: str) -> dict[str, float]:
+        print(f"Timing: {case}, {method}", file=sys.stderr)
+        command = [sys.executable, "-m", timed.__name__, method, case, str(folder / f"{method}-{case}.keras")]
+        # With matrices this small, more BLAS threads only spin, which would count against the peers.
+        return json.loads(subprocess.check_output(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}))
 
-    table = [{code: run(code, "table") for code in ("before", "now")} for _ in range(TURNS)]
-    wide = [{code: run(code, "wide") for code in ("before", "now")}]
-    return {"table": table, "wide": wide, "low_effort": run("now", "table", LOW_EFFORT)}
+    return {case: [{method: run(method, case) for method in METHODS} for _ in range(TURNS[case])] for case in CASES}
 
 
 def one_row(model: Path) -> list[dict[str, float]]:
@@ -104,7 +101,7 @@ def growth() -> dict[str, list[float]]:
     for name, size in SIZES.items():
         x, y = timed.table(*size)
         tables = x, x.mask(np.random.default_rng(0).random(x.shape) < 0.05)
-        estimator = bcde_tf.DensityEstimator(effort=LOW_EFFORT, verbose=False)
+        estimator = bcde_tf.DensityEstimator(effort=timed.LOW_EFFORT, verbose=False)
         found[name] = [timed.seconds(functools.partial(estimator.fit, each, y)) for each in tables]
     return found
 
@@ -115,36 +112,34 @@ def as_markdown(result: dict[str, Any]) -> str:
 
 
 def _times(result: dict[str, Any]) -> str:
-    def of(case: str, what: str) -> list[tuple[float, float]]:
-        return [(turn["now"][what], turn["before"][what]) for turn in result[case]]
-
-    low = [(result["low_effort"]["fit"], before) for _, before in of("table", "fit")]
-    row = [(turn["predict"], turn["import"]) for turn in result["one_row"]]
-    read = [(turn["ours"], turn["pandas"]) for turn in result["reading"]]
-    cases = [
-        (f"Means and intervals of 10,000 rows, 10 → 1, beside {BASELINE}", of("table", "summary"), 1 / 8),
-        ("The same, 32 → 32", of("wide", "summary"), 1 / 8),
-        (f"A default fit on 200 pairs, 10 → 1, beside {BASELINE}", of("table", "fit"), 1),
-        ("The same, 32 → 32", of("wide", "fit"), 1),
-        (f"A fit with `effort={LOW_EFFORT}`, 10 → 1, beside that default fit of {BASELINE}", low, 1 / 4),
-        ("`bcde predict` on one row, beside the imports", row, 1.5),
-        ("Reading and typing 5,000 by 1,000 cells, beside `read_csv`", read, 5),
-    ]
-    lines = [["", "Ours", "Beside", "Ratio", "Target, at most"]]
-    for title, turns, target in cases:
-        medians = (f"{statistics.median(each):.1f} s" for each in zip(*turns, strict=True))
-        lines.append([title, *medians, f"{statistics.median(a / b for a, b in turns):.3g}", f"{target:g}"])
+    lines = [["", "", "Fit on 200 pairs", "Predict 10,000 rows", "Both ÷ ours", "CRPS"]]
+    for case, sizes in CASES.items():
+        for method, label in METHODS.items():
+            turns = [turn[method] for turn in result[case]]
+            fit, predict, crps = (statistics.median(turn[key] for turn in turns) for key in ("fit", "predict", "crps"))
+            ratio = statistics.median(_total(turn[method]) / _total(turn["ours"]) for turn in result[case])
+            first = sizes if method == "ours" else ""
+            lines.append([first, label, f"{fit:.2f} s", f"{predict:.2f} s", f"{ratio:.2g}", f"{crps:.3f}"])
     return markdown_grid(lines)
+
+
+def _total(figures: dict[str, float]) -> float:
+    return figures["fit"] + figures["predict"]
 
 
 def _others(result: dict[str, Any]) -> str:
     lines = [["", "Measured"]]
+    for title, key, ours, other in (
+        ("`bcde predict` on one row, ÷ importing TensorFlow", "one_row", "predict", "import"),
+        ("Reading and typing 5,000 by 1,000 cells, ÷ `read_csv`", "reading", "ours", "pandas"),
+    ):
+        lines.append([title, f"{statistics.median(turn[ours] / turn[other] for turn in result[key]):.2f}"])
     lines.append(["Peak memory after 10,000 and 100,000 rows", "{:.2f} and {:.2f} GB".format(*result["memory"])])
-    for case, sizes in (("table", "10 → 1"), ("wide", "32 → 32")):
+    for case, sizes in CASES.items():
         errors = "{typical:.1%} and {largest:.1%}".format(**result["quantile_errors"][case])
         lines.append([f"Error of a quantile, {sizes}: root mean square and largest", errors])
     for name, pair in result["growth"].items():
-        title = f"A fit with `effort={LOW_EFFORT}`, {name}: no blanks, and 5%"
+        title = f"A fit with `effort={timed.LOW_EFFORT}`, {name}: no blanks, and 5%"
         lines.append([title, "{:.1f} and {:.1f} s".format(*pair)])
     return markdown_grid(lines)
 
@@ -154,8 +149,8 @@ def main() -> None:
     parser.add_argument("--runs", type=files.as_path, default=Path("runs"), help=f"gets {FILE}")
     path = parser.parse_args().runs / FILE
     with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        result = {"format_version": FORMAT_VERSION, **against_the_baseline(folder := Path(scratch))}
-        table, wide = folder / "now-table-1.keras", folder / "now-wide-1.keras"
+        result = {"format_version": FORMAT_VERSION, **beside_the_peers(folder := Path(scratch))}
+        table, wide = folder / "ours-table.keras", folder / "ours-wide.keras"
         result["one_row"] = one_row(table)
         start_tensorflow()
         result |= {"memory": memory(table), "reading": reading(folder / "wide.csv"), "growth": growth()}

@@ -1,4 +1,4 @@
-"""One timed fit and prediction, printed as JSON. It uses only names that every release of the estimator has."""
+"""One timed fit and prediction, of our estimator or of a peer, printed as JSON."""
 
 import json
 import resource
@@ -14,8 +14,12 @@ from sklearn import datasets
 
 import bcde_tf
 from bcde_tf.runtime import start_tensorflow
+from reproduce.comparison import regressors
+from reproduce.comparison.sets import PERCENTILES, Percentiles, Table, crps
 
-ROWS = 10_000
+PAIRS, ROWS, SCORED_ROWS = 200, 10_000, 500
+LOW_EFFORT = 0.09
+EFFORTS = {"ours": 1.0, "ours_low_effort": LOW_EFFORT}
 
 
 def table(rows: int, columns: int = 10, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -43,16 +47,28 @@ def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def measure(case: str, effort: float, path: str) -> dict[str, float]:
-    start_tensorflow()
-    x, y = digits() if case == "wide" else table(1200)
-    estimator = bcde_tf.DensityEstimator(effort=effort, verbose=False)
-    found = {"fit": seconds(lambda: estimator.fit(x[:200], y[:200], x[200:800], y[800:] if case == "wide" else None))}
-    estimator.save(path)
-    found["summary"] = seconds(lambda: estimator.summary(x.sample(ROWS, replace=True, random_state=0)))
-    return found
+def measure(method: str, case: str, path: str) -> dict[str, float]:
+    """Seconds to fit and to predict, and the CRPS on rows that it did not see. Ours is saved at `path`."""
+    x, y = digits() if case == "wide" else table(1797)
+    new = x[-SCORED_ROWS:].sample(ROWS, replace=True, random_state=0)
+    found = {}
+    if method in EFFORTS:
+        start_tensorflow()
+        estimator = bcde_tf.DensityEstimator(effort=EFFORTS[method], verbose=False)
+        unpaired = x[PAIRS:800], y[800:1200] if case == "wide" else None
+        found["fit"] = seconds(lambda: estimator.fit(x[:PAIRS], y[:PAIRS], *unpaired))
+        found["predict"] = seconds(lambda: estimator.summary(new))
+        estimator.save(path)
+        percentiles = estimator.quantiles(x[-SCORED_ROWS:], PERCENTILES)
+    else:
+        fitted: list[Percentiles] = []
+        pairs = Table(x[:PAIRS].to_numpy(), y[:PAIRS].to_numpy(), x[PAIRS:800].to_numpy())
+        found["fit"] = seconds(lambda: fitted.append(getattr(regressors, method)(pairs, 0)))
+        found["predict"] = seconds(lambda: fitted[0](new.to_numpy()))
+        percentiles = fitted[0](x[-SCORED_ROWS:].to_numpy())
+    return found | {"crps": round(crps(percentiles, y[-SCORED_ROWS:].to_numpy()), 4)}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(json.dumps(measure(sys.argv[1], float(sys.argv[2]), sys.argv[3])))
+    print(json.dumps(measure(*sys.argv[1:])))

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from bcde_tf.methods import ARCHITECTURES, METHODS
-from reproduce.paper.cells import TRAINING_IMAGES, Cell
+from reproduce.paper.cells import CELLS, TRAINING_IMAGES, Cell
 
 RunSettings = dict[str, Any]
 BATCH = 100
@@ -136,6 +136,26 @@ def quick(cell: Cell) -> RunSettings:
     return settings
 
 
+def best(cell: Cell) -> RunSettings:
+    """The paper's bounds, data and test, with our likelihood from coarse to fine. So this is not the paper's model."""
+    if not has_settings("best", cell):
+        raise ValueError("recipe best has no settings for CelebA, whose table scores a Gaussian of fixed variance")
+    settings = fast(cell)
+    model, training = settings["model"], settings["training"]
+    model["likelihood"] = "coarse_to_fine"
+    if cell.source == "svhn":
+        return settings
+    model["latent_size"] = 24
+    # Scoring takes several times as long as under the paper's likelihood.
+    training |= {"validate_every": 4, "validation_samples": 5, "curve_every": 4}
+    if cell.hybrid and cell.n_labeled < TRAINING_IMAGES["mnist"]:
+        training |= {"steps_per_epoch": 1000, "learning_rate": 5e-3, "conditional_weight": 2.0}
+        training |= {"weight_decay": max(0.05, 1000 / cell.n_labeled), "kl_warmup_fraction": 0.5}
+    elif cell.hybrid:
+        training["steps_per_epoch"] = 1250
+    return settings
+
+
 def smoke(cell: Cell) -> RunSettings:
     """Seconds a run, to try the machinery. Its numbers mean nothing."""
     settings = paper(cell)
@@ -159,4 +179,12 @@ def smoke(cell: Cell) -> RunSettings:
     return settings
 
 
-RECIPES = {"paper": paper, "fast": fast, "quick": quick, "smoke": smoke}
+RECIPES = {"paper": paper, "fast": fast, "quick": quick, "best": best, "smoke": smoke}
+
+
+def has_settings(recipe: str, cell: Cell) -> bool:
+    return not (recipe == "best" and cell.source == "celeba")
+
+
+def cells_of(recipe: str) -> list[Cell]:
+    return [cell for cell in CELLS.values() if has_settings(recipe, cell)]

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import bcde_tf
 from bcde_tf import plots
+from bcde_tf.figures import DPI
 from bcde_tf.runtime import start_tensorflow
 from reproduce.paper.cells import LABELS, TABLES
 from reproduce.reporting import tables
@@ -46,7 +47,7 @@ def draw(name: str, runs: Sequence[Run], shelf: Shelf, data_dir: Path | None) ->
     notes += ["stand-in data"] if any(record.stand_in for record in records) else []
     figure.supxlabel(", ".join(notes), fontsize=8, color="0.35")
     figure.savefig(shelf.folder / f"{name}.pdf")
-    figure.savefig(shelf.folder / f"{name}.png", dpi=plots.DPI)
+    figure.savefig(shelf.folder / f"{name}.png", dpi=DPI)
     return shelf.folder / f"{name}.png"
 
 

@@ -51,7 +51,7 @@ def plot(shelves: list[Shelf], path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
-    figure, markers = Figure((12, 4), layout="constrained"), {"paper": "o", "fast": "x", "quick": "+"}
+    figure, markers = Figure((12, 4), layout="constrained"), {"paper": "o", "fast": "x", "quick": "+", "best": "*"}
     for axes, name in zip(figure.subplots(1, 3), claims.QUADRANT_TABLES, strict=True):
         table, sizes = TABLES[name], [int(column) for column in TABLES[name].columns]
         for i, method in enumerate(BCDE_METHODS):
@@ -94,7 +94,8 @@ def _span(seconds: list[float]) -> str:
 
 
 def judged_claims(shelves: list[Shelf]) -> str:
-    verdicts = {shelf.recipe: claims.judge(shelf) for shelf in shelves}
+    """Recipe `best` has another model, so it says nothing of the paper's claims."""
+    verdicts = {shelf.recipe: claims.judge(shelf) for shelf in shelves if shelf.recipe != "best"}
     lines = []
     for claim in verdicts[shelves[0].recipe]:
         found = [f"\n  - Recipe `{recipe}`: {of[claim]}" for recipe, of in verdicts.items() if of[claim]]
@@ -105,8 +106,10 @@ def judged_claims(shelves: list[Shelf]) -> str:
 def missing(shelves: list[Shelf]) -> str:
     lines = [["Command", "Cells not run", "Core-hours for one replicate of them"]]
     for name, table in TABLES.items():
-        # `quick` is listed only for the tables that it has begun.
-        for shelf in [shelf for shelf in shelves if shelf.recipe != "quick" or tables.records_of(table, shelf)]:
+        # The other recipes are listed only for the tables that they have begun.
+        for shelf in [
+            shelf for shelf in shelves if shelf.recipe in ("paper", "fast") or tables.records_of(table, shelf)
+        ]:
             if absent := [cell for cell in table.cells.values() if not shelf.replicates(cell)]:
                 hours = f"{sum(cost.core_seconds(RECIPES[shelf.recipe](cell)) for cell in absent) / 3600:,.1f}"
                 lines.append([f"`make {name} RECIPE={shelf.recipe}`", f"{len(absent)} of {len(table.cells)}", hours])

@@ -58,6 +58,8 @@ def records_of(table: Table, shelf: Shelf) -> list[Record]:
 def caption(table: Table, shelf: Shelf) -> str:
     loss = table.metric.replace("_", " ").capitalize()
     parts = [f"Recipe {shelf.recipe}. {loss} in nats, lower is better: mean ± standard error (n replicates)."]
+    if shelf.recipe == "best":
+        parts.append("The model is ours, and not the paper's: its likelihood goes from coarse to fine.")
     if shelf.recipe == "smoke":
         parts.append("SMOKE TEST: these numbers mean nothing.")
     if any(record.stand_in for record in records_of(table, shelf)):

@@ -1,6 +1,7 @@
 """The arithmetic in a run, without TensorFlow. A multiply-add is two FLOPs.
 
-`flops.json` holds what `running.flops` counted in each architecture's graph. One that it lacks is counted and added.
+`flops.json` holds what `running.flops` counted in each architecture's graph. One that it lacks is counted and added,
+and `python -m reproduce.running.cost` recounts them all.
 """
 
 import concurrent.futures
@@ -14,7 +15,8 @@ from pathlib import Path
 from bcde_tf import files
 from bcde_tf.compatibility import essential
 from reproduce.paper.cells import TEST_IMAGES, TRAINING_IMAGES, VALIDATION_IMAGES
-from reproduce.paper.recipes import RunSettings
+from reproduce.paper.recipes import RECIPES, RunSettings, cells_of
+from reproduce.running import flops
 from reproduce.running.records import PUBLISHED, PUBLISHED_RECIPES, Shelf
 
 STARTING_SECONDS = 8
@@ -65,8 +67,6 @@ def architecture(settings: RunSettings) -> str:
 def counted(settings: RunSettings) -> dict[str, float]:
     known, key = _known(), architecture(settings)
     if key not in known:
-        from reproduce.running import flops
-
         print(f"Counting the arithmetic of {key}", file=sys.stderr)
         # In a child, since the process that starts runs must not hold the GPU.
         with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -83,3 +83,8 @@ def save(known: dict[str, dict[str, float]]) -> None:
 @functools.cache
 def _known() -> dict[str, dict[str, float]]:
     return json.loads(FILE.read_bytes())
+
+
+if __name__ == "__main__":
+    cases = {architecture(recipe(cell)): recipe(cell) for name, recipe in RECIPES.items() for cell in cells_of(name)}
+    save({key: flops.of_a_row(settings) for key, settings in cases.items()})

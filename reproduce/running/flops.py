@@ -1,4 +1,4 @@
-"""Arithmetic, counted in the graphs that the library traces. `python -m reproduce.running.flops` recounts it all."""
+"""Arithmetic, counted in the graphs that the library traces."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,8 @@ import numpy as np
 from bcde_tf import ImageTask
 from bcde_tf.methods import make_trainer
 from bcde_tf.runtime import start_tensorflow
-from reproduce.paper.cells import CELLS, IMAGE_SHAPES, TRAINING_IMAGES
-from reproduce.paper.recipes import RECIPES, RunSettings
-from reproduce.running import cost
+from reproduce.paper.cells import IMAGE_SHAPES, TRAINING_IMAGES
+from reproduce.paper.recipes import RunSettings
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -78,8 +77,3 @@ def of_a_row(settings: RunSettings) -> dict[str, float]:
     counts = {phase.name: total(step_products(phase)) for phase in trainer.phases}
     one, two = (total(evaluation_products(trainer.model, ROWS, samples)) for samples in (1, 2))
     return {name: n // ROWS for name, n in (counts | {"encoders": 2 * one - two, "decoders": two - one}).items()}
-
-
-if __name__ == "__main__":
-    cases = {cost.architecture(recipe(cell)): recipe(cell) for recipe in RECIPES.values() for cell in CELLS.values()}
-    cost.save({key: of_a_row(settings) for key, settings in cases.items()})

@@ -11,11 +11,11 @@ from typing import Any, Self
 from bcde_tf import archives, files
 from bcde_tf.compatibility import essential
 from reproduce.paper.cells import Cell
-from reproduce.paper.recipes import RECIPES, RunSettings
+from reproduce.paper.recipes import RECIPES, RunSettings, has_settings
 
 FORMAT_VERSION = 1
 PUBLISHED = Path(__file__).resolve().parents[2] / "results"
-PUBLISHED_RECIPES = ("paper", "fast", "quick")
+PUBLISHED_RECIPES = ("paper", "fast", "quick", "best")
 
 
 def fingerprint(settings: RunSettings) -> str:
@@ -118,6 +118,8 @@ class Shelf:
 
     def replicates(self, cell: Cell) -> list[Record]:
         """The records that have the recipe's settings for `cell`. A record may lack those added since."""
+        if not has_settings(self.recipe, cell):
+            return []
         return self._by_settings[cell.name, fingerprint(RECIPES[self.recipe](cell))]
 
     def outdated(self, cell: Cell) -> int:

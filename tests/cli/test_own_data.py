@@ -141,8 +141,11 @@ def test_photos_of_mixed_sizes(mode, bcde, tmp_path):
     bcde("sample f/run/model.keras f --out f/sheet.png")
     task = bcde_tf.load_task("f", size=10, crop=True, architecture="conv")
     assert not any(weight.numpy().any() for weight in model.weights if "moving_mean" in weight.name)
-    completed = {np.asarray(Image.open(path)).tobytes() for path in (tmp_path / "f/done").iterdir()}
-    assert {image.astype(np.uint8).tobytes() for image in task.to_images(task.x, model.predict(task.x))} < completed
+    for i in range(12):
+        done, given = (np.asarray(Image.open(path)) for path in (f"f/done/{i}.png", f"f/{i}.jpg"))
+        half = len(given) // 2
+        np.testing.assert_array_equal(done[:half], given[:half])
+        assert (done.shape, done[half + 1 :, 6:24].std() < 0.8 * given.std()) == (given.shape, True)
     noisy, smooth = (model.sample(task.x, 20, decoder_mean=flag, seed=0).std(0).mean() for flag in (False, True))
     assert smooth < noisy / 2
 
@@ -157,16 +160,38 @@ def test_photos_of_mixed_sizes(mode, bcde, tmp_path):
     assert "did not draw" in bcde("predict f/run/model.keras f/new --out f/new")[1]
 
 
+def test_a_mask_from_a_file_is_remembered_and_only_its_hole_is_painted(bcde):
+    Path("f").mkdir()
+    photos = np.random.RandomState(0).randint(0, 256, (12, 16, 16, 3), np.uint8)
+    for i, pixels in enumerate(photos):
+        Image.fromarray(pixels).save(f"f/{i}.png")
+    known = np.ones((16, 16), bool)
+    known[4:10, 6:] = known[10:12, 2:8] = False
+    Image.fromarray(known).save("mask.png")
+    trained, _ = bcde("train f --size 8 --mask mask.png --hidden-size 4 --epochs 1 --out r")
+    assert bcde("evaluate r/model.keras f --mask mask.png")[0]["loss"] == trained["test_loss"]
+    assert "trained with a mask" in bcde("evaluate r/model.keras f --task td")[1]
+    assert "only one of them" in bcde("train f --task td --mask mask.png")[1]
+    bcde("predict r/model.keras f/3.png --out done.png")
+    np.testing.assert_array_equal((np.asarray(Image.open("done.png")) == photos[3]).all(-1), known)
+    assert bcde("sample r/model.keras f --out sheet.png")[0]
+
+
 @pytest.mark.parametrize(
-    ("flags", "convolutions", "tie", "x_size"),
+    ("flags", "likelihood", "convolutions", "tie", "x_size"),
     [
-        ("", True, None, 48),
-        ("--architecture conv --n-labeled 4", True, 30, 96),
-        ("--shift invariant --tie-strength 2", True, 2, 96),
-        ("--method hybrid", False, 0.01, 48),
+        ("", "CoarseToFineBytes", False, None, 48),
+        ("--task centre --n-labeled 4", "CoarseToFineBytes", False, np.inf, 144),
+        ("--shift invariant --tie-strength 2", "CoarseToFineBytes", False, 2, 96),
+        ("--architecture conv --task q1", "DiscretizedLogistic", True, None, 48),
+        ("--architecture conv --n-labeled 4", "DiscretizedLogistic", True, 30, 96),
+        ("--architecture mlp", "DiscretizedLogistic", False, 0.01, 48),
+        ("--binarize", "Bernoulli", False, 0.01, 48),
     ],
 )
-def test_photos_get_settings_of_their_own_and_keep_their_task(flags, convolutions, tie, x_size, bcde, monkeypatch):
+def test_photos_get_settings_of_their_own_and_keep_their_task(
+    flags, likelihood, convolutions, tie, x_size, bcde, monkeypatch
+):
     Path("f").mkdir()
     for i in range(12):
         Image.fromarray(np.random.RandomState(i).randint(0, 256, (8, 8, 3), np.uint8)).save(f"f/{i}.png")
@@ -180,5 +205,6 @@ def test_photos_get_settings_of_their_own_and_keep_their_task(flags, convolution
     assert "stopped before training" in bcde(f"train f --latent-size 2 {flags}")[1]
     (trainer,) = trainers
     assert any(weight.shape.rank == 4 for weight in trainer.model.weights) == convolutions
-    assert trainer.settings.frozen_norm_fraction == convolutions
+    assert type(trainer.model.y_likelihood).__name__ == likelihood
+    assert trainer.settings.frozen_norm_fraction == (convolutions or likelihood == "CoarseToFineBytes")
     assert (trainer._identity().get("tie_strength"), trainer.data.x[0].size) == (tie, x_size)

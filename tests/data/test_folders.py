@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from bcde_tf import load_task
+from bcde_tf.data.images.sets import Sizing
 
 DRAWINGS = (np.random.RandomState(0).rand(12, 8, 8) < 0.4).astype(np.uint8)
 
@@ -56,10 +57,10 @@ def test_16_bit_colour_is_cut_with_a_warning(tmp_path):
 def test_train_and_test_subfolders_are_the_splits_and_hold_classes(tmp_path):
     for split, level in (("train", 0), ("Test", 200)):
         for label, name in enumerate(("cat", "dog")):
-            save(tmp_path / split / name, DRAWINGS * 0 + level + label)
+            save(tmp_path / split / name, 2 * np.roll(DRAWINGS, level // 100 + label, 1) + level + label)
     task = load_task(tmp_path)
-    assert (len(task.x), task.x.max(), task.validation[0].max(), len(task.test[0])) == (20, 1, 1, 24)
-    np.testing.assert_array_equal(task.labels["test"], task.test[0][:, 0] - 200)
+    assert (len(task.x), task.x.max(), task.validation[0].max() <= 3, len(task.test[0])) == (20, 3, True, 24)
+    np.testing.assert_array_equal(task.labels["test"], task.test[0][:, 0] % 2)
 
 
 def test_a_folder_named_mnist_is_the_users_own(tmp_path, monkeypatch):
@@ -91,3 +92,68 @@ def test_a_tiff_that_lies_on_its_side_is_turned_upright(mode, tmp_path):
         upright.rotate(90, expand=True).save(tmp_path / f"{i}.tif", tiffinfo={274: 6})
     task = load_task(tmp_path)
     np.testing.assert_array_equal(task.to_images(task.x, task.y)[0], upright.convert("L"))
+
+
+def photos(count, height, width):
+    """Smooth ones, which a JPEG keeps well."""
+    coarse = np.random.RandomState(0).randint(0, 256, (count, 3, 3, 3), np.uint8)
+    return np.array([Image.fromarray(each).resize((width, height)) for each in coarse])
+
+
+@pytest.mark.parametrize("task", ["q1", "td", "centre", np.indices((36, 48)).sum(0) < 40])
+@pytest.mark.parametrize(("size", "crop"), [(8, None), (8, True), (12, 36), (60, None)])
+def test_nothing_of_the_hidden_part_reaches_x_through_resizing(task, size, crop, tmp_path):
+    images = photos(8, 36, 48)
+    first = load_task(save(tmp_path / "a", images), task, size=size, crop=crop)
+    black, sizing = Image.new("RGB", (size, size)), Sizing.of(size, crop)
+    painted = np.array([sizing.pasted(black, first.mask, Image.fromarray(image)) for image in images])
+    for source in (save(tmp_path / "b", painted), painted):
+        second = load_task(source, task, size=size, crop=crop)
+        np.testing.assert_array_equal(second.x, first.x)
+        assert second.y.mean() < 0.3 * first.y.mean()
+    # And x is still what a plain resize gives, but for a little at its edge.
+    plain = np.array([sizing.resized(Image.fromarray(image), "") for image in images])
+    assert abs(load_task(plain, first.mask).x.astype(int) - first.x).mean() < 2
+
+
+def test_copies_stay_in_one_split_also_when_they_were_saved_again(tmp_path):
+    images = photos(30, 16, 16)
+    for folder, suffix in (("phone", "png"), ("backup", "png"), ("mail", "jpg")):
+        save(tmp_path / folder, images, suffix)
+    task = load_task(tmp_path)
+    splits = [task.to_images(*pairs).astype(int) for pairs in ((task.x, task.y), task.validation, task.test)]
+    shown = [{abs(images - image).sum((1, 2, 3)).argmin() for image in split} for split in splits]
+    assert ([len(each) for each in shown], [len(each) for each in splits]) == ([20, 5, 5], [60, 15, 15])
+
+
+def test_a_test_image_with_a_copy_among_the_training_images_joins_them(tmp_path):
+    images = photos(20, 8, 8)
+    save(tmp_path / "train", images[:14]), save(tmp_path / "test", images[12:])
+    with pytest.warns(UserWarning, match="2 held-out images"):
+        task = load_task(tmp_path)
+    assert len(task.test[0]) == 6
+
+
+@pytest.mark.parametrize("images", [DRAWINGS, DRAWINGS > 0, photos(12, 8, 8), photos(12, 8, 8) / 255])
+def test_an_array_is_a_source_under_any_mask(images):
+    mask = np.random.RandomState(0).rand(8, 8) < 0.5
+    task = load_task(images, mask)
+    np.testing.assert_array_equal(task.mask, mask)
+    assert {image.tobytes() for image in everything(task).astype(images.dtype)} == {each.tobytes() for each in images}
+    np.testing.assert_array_equal(np.argwhere(~load_task(images, "centre").mask)[[0, -1]], [[2, 2], [5, 5]])
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (DRAWINGS, {"task": np.ones((8, 8))}, "must be a boolean array"),
+        (DRAWINGS, {"task": np.ones((8, 8), bool)}, "True everywhere"),
+        (DRAWINGS, {"task": np.eye(6, dtype=bool)}, r"mask has the shape \(6, 6\)"),
+        (DRAWINGS, {"task": "center"}, "must be one of q1"),
+        (DRAWINGS[:, 0], {}, "must have the shape"),
+        (DRAWINGS / 3, {"size": 4}, "whole numbers from 0 to 255"),
+    ],
+)
+def test_a_wrong_array_or_mask_is_refused(source, options, message):
+    with pytest.raises(ValueError, match=message):
+        load_task(source, **options)

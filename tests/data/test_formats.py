@@ -21,7 +21,7 @@ def days(*moments):
 def trained(kinds=None, target=False, **columns):
     """A function that reads later cells, with the schema as a model file would give it back."""
     schema, _ = learn(pd.DataFrame({name: np.resize(cells, 60) for name, cells in columns.items()}), target, kinds)
-    schema = Schema.from_json(json.loads(json.dumps(schema.to_json())), "x")
+    schema = Schema.from_json(json.loads(json.dumps(schema.to_json())))
     return lambda **later: schema.read("x", pd.DataFrame(later)).values.T.tolist()
 
 

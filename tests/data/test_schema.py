@@ -25,7 +25,7 @@ def test_kinds_are_inferred_overridden_and_stored():
     with pytest.warns(UserWarning, match="'id' holds unique text"):
         schema, values = learn(frame, kinds={"zip": "category"})
     assert schema.describe() == "real: real; whole: whole, spelled; category: text, flag, coded, zip; date: day"
-    stored = Schema.from_json(json.loads(json.dumps(schema.to_json())), "x")
+    stored = Schema.from_json(json.loads(json.dumps(schema.to_json())))
     other = frame.iloc[:, ::-1].drop(columns="id").assign(extra=1).rename(columns=str.upper)
     np.testing.assert_array_equal(stored.read("x", other).values, values)
     with pytest.raises(ValueError, match="x has no column 'flag'"):

@@ -1,4 +1,4 @@
-"""The guides' plain arrays, against scikit-learn's own predictions."""
+"""The cheap models' plain arrays, against scikit-learn's own predictions."""
 
 import dataclasses
 
@@ -9,36 +9,36 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.linear_model import RidgeCV
 
-from bcde_tf.estimator import cheap
+from bcde_tf.estimator.baseline import learners
 
 GENERATOR = np.random.RandomState(0)
 X, NEW = GENERATOR.randn(2, 150, 4)
 Y = np.c_[np.sin(2 * X[:, 0]) + X[:, 1], X[:, 2]] + 0.1 * GENERATOR.randn(150, 2)
-ROWS = cheap.Rows(X, Y, np.ones(150))
+ROWS = learners.Rows(X, Y, np.ones(150))
 
 
 def test_ridge_and_the_forest_predict_as_scikit_learn_does():
-    np.testing.assert_allclose(cheap.ridge(ROWS)(NEW), RidgeCV(cheap.PENALTIES).fit(X, Y).predict(NEW))
+    np.testing.assert_allclose(learners.ridge(ROWS).predict(NEW), RidgeCV(learners.PENALTIES).fit(X, Y).predict(NEW))
     forest = ExtraTreesRegressor(10, min_samples_leaf=2, random_state=0).fit(X, Y)
-    np.testing.assert_allclose(cheap.as_arrays(forest)(NEW), forest.predict(NEW), atol=1e-6)
+    np.testing.assert_allclose(learners.as_forest(forest).predict(NEW), forest.predict(NEW), atol=1e-6)
 
 
 def test_partial_least_squares_is_scikit_learns_at_some_number_of_components():
-    found = cheap.least_squares(ROWS._replace(y=Y[:, :1]))(NEW)
+    found = learners.partial_least_squares(ROWS._replace(y=Y[:, :1])).predict(NEW)
     assert any(np.allclose(found, PLSRegression(n, scale=False).fit(X, Y[:, :1]).predict(NEW)) for n in range(1, 5))
 
 
 def test_a_process_is_near_the_exact_one():
-    process = cheap.choose(4, 1, 1, 0)["process"](ROWS._replace(y=Y[:, :1]))
+    process = learners.choose(4, 1, 1, 0)["process"](ROWS._replace(y=Y[:, :1]))
     kernel = kernels.ConstantKernel() * kernels.Matern(np.ones(4), (0.1, 1e3), nu=2.5) + kernels.WhiteKernel()
     with pytest.warns(UserWarning, match="close to the specified upper bound"):
         exact = GaussianProcessRegressor(kernel, normalize_y=True).fit(X, Y[:, 0]).predict(NEW)
-    assert np.median(abs(process(NEW)[:, 0] - exact)) < 0.03
+    assert np.median(abs(process.predict(NEW)[:, 0] - exact)) < 0.03
 
 
 @pytest.mark.parametrize("child", [-1, 10**6, 0])
 def test_a_stored_tree_with_a_bad_index_is_refused(child):
-    forest = cheap.forest(ROWS, 2, 0)
+    forest = learners.forest(ROWS, 2, 0)
     children = forest.children.copy()
     children[1, 0] = child
     with pytest.raises(ValueError, match="a tree"):

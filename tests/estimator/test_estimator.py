@@ -21,7 +21,7 @@ from sklearn.model_selection import cross_val_score
 
 import bcde_tf
 from bcde_tf import DensityEstimator
-from bcde_tf.estimator import fitting, networks
+from bcde_tf.estimator import fitting, pool
 from bcde_tf.models import compiled
 
 GENERATOR = np.random.RandomState(0)
@@ -66,6 +66,18 @@ def test_two_modes_of_two_targets_stay_apart_and_together(effort):
     assert (known.mean()[0, 1], known.std()[0, 1] < 0.4) == (pytest.approx(-2, abs=0.15), True)
 
 
+def test_intervals_cover_when_bcdes_have_most_of_the_mixture():
+    """Points on a ring, whose radius grows with x. The cheap models know no such shape."""
+    generator = np.random.RandomState(0)
+    x, angle = generator.uniform(0, 1, (3500, 1)), generator.uniform(0, 2 * np.pi, 3500)
+    y = (1 + 2 * x) * np.c_[np.cos(angle), np.sin(angle)] + 0.15 * generator.randn(3500, 2)
+    estimator = DensityEstimator(effort=0.1, cv=2, verbose=False).fit(x[:1500], y[:1500])
+    assert sum(line["share"] for line in estimator.report_["members"] if line["member"] == "BCDE") > 0.6
+    for level in (0.5, 0.9):
+        low, high = estimator.quantiles(x[1500:], [0.5 - level / 2, 0.5 + level / 2])
+        np.testing.assert_allclose(((low <= y[1500:]) & (y[1500:] <= high)).mean(0), level, atol=0.04)
+
+
 def test_unpaired_rows_help_where_y_is_wide_and_pairs_are_few():
     generator = np.random.RandomState(0)
     kind = generator.randint(12, size=2400)
@@ -93,7 +105,7 @@ def test_it_resumes_after_ctrl_c_and_refuses_another_fit(tmp_path, monkeypatch, 
     skip_compilation(monkeypatch)
     bits = (X[:, [0, 1, 2, 0]] > 0).reshape(-1, 2, 2)
     rows = bits[:50], bits[:50], bits[100:300], bits[300:500]
-    advance, steps = networks.Workshop.advance, []
+    advance, steps = pool.TrainingPool.advance, []
 
     def interrupting(self, count):
         steps.append(count)
@@ -103,9 +115,9 @@ def test_it_resumes_after_ctrl_c_and_refuses_another_fit(tmp_path, monkeypatch, 
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(networks.Workshop, "advance", interrupting)
+        patch.setattr(pool.TrainingPool, "advance", interrupting)
         DensityEstimator(directory=tmp_path, verbose=False).fit(*rows)
-    assert list(tmp_path.glob("network-*/checkpoint.npz"))
+    assert list(tmp_path.glob("bcde-*/checkpoint.npz"))
     resumed, whole = (DensityEstimator(directory=d, verbose=bool(d)).fit(*rows) for d in (tmp_path, None))
     assert resumed.report_ == whole.report_
     assert "fitting: step" in capsys.readouterr().err
@@ -128,7 +140,7 @@ for estimator.directory in sys.argv[1:]:
 
 def test_a_killed_fit_resumes_to_the_same_result(tmp_path):
     with subprocess.Popen([sys.executable, "-c", KILLED, tmp_path / "killed"], env=ENVIRONMENT) as process:
-        wait_for(lambda: (tmp_path / "killed/network-2/checkpoint.npz").exists() or process.poll() is not None)
+        wait_for(lambda: (tmp_path / "killed/bcde-2/checkpoint.npz").exists() or process.poll() is not None)
         process.kill()
     assert process.returncode == -signal.SIGKILL
     resumed, whole = python("-c", KILLED, tmp_path / "killed", tmp_path / "whole", check=True).stdout.splitlines()
@@ -142,10 +154,10 @@ tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 import conftest, helpers, numpy as np, pytest, bcde_tf
-from bcde_tf.estimator import networks
+from bcde_tf.estimator import pool
 helpers.skip_compilation(pytest.MonkeyPatch())
-train, trained = networks.Workshop.train, set()
-networks.Workshop.train = lambda self, jobs: [trained.update(job.train) for job in jobs] and train(self, jobs)
+train, trained = pool.TrainingPool.train, set()
+pool.TrainingPool.train = lambda self, jobs: [trained.update(job.train) for job in jobs] and train(self, jobs)
 x = np.sin(np.arange(120.0) ** 2).reshape(60, 2)
 with tf.device("/CPU:1"):
     estimator = bcde_tf.DensityEstimator(y_likelihood=bcde_tf.Gaussian(), verbose=False)
@@ -175,8 +187,7 @@ def test_a_likelihood_of_the_users_own_is_what_answers(monkeypatch):
     )
     x, y = X[100:104], Y[100:104, 0]
     own = np.array([member["share"] for member in estimator.report_["members"]])
-    seen = np.c_[x, np.zeros(len(x))]  # An unguided member's hint is zero.
-    expected = own[own > 0] @ np.exp([member.log_prob(seen, y, 20_000) for member in estimator.members_])
+    expected = own[own > 0] @ np.exp([member.log_prob(x, y, 20_000) for member in estimator.members_])
     np.testing.assert_allclose(estimator.log_prob(x, y, 8000), np.log(expected), atol=0.1)
     draws, ends = estimator.sample(x, 4000, seed=0), estimator.quantiles(x, [0.25, 0.75], 2000)
     np.testing.assert_allclose((draws < ends[:, None]).mean(1), [[0.25] * 4, [0.75] * 4], atol=0.05)
@@ -197,6 +208,6 @@ def test_a_likelihood_of_the_users_own_is_what_answers(monkeypatch):
     ],
 )
 def test_bad_input_is_refused_before_training(options, rows, message, monkeypatch):
-    monkeypatch.setattr(fitting, "Guiding", None)
+    monkeypatch.setattr(fitting, "CrossFitter", None)
     with pytest.raises(ValueError, match=message), warnings.catch_warnings(action="error"):
         DensityEstimator(**options).fit(*rows)

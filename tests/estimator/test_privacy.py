@@ -10,7 +10,7 @@ import pytest
 from helpers import fit, houses
 from scipy.spatial import distance
 
-from bcde_tf.estimator import cheap
+from bcde_tf.estimator.baseline import learners
 
 
 def saved(estimator, folder):
@@ -43,7 +43,7 @@ def test_no_stored_row_is_nearer_to_a_training_row_than_to_a_strangers(kind, tmp
 
 def test_every_leaf_of_a_forest_is_a_mean_of_five_rows_or_more():
     x, y = np.random.RandomState(0).randn(2, 100, 3)
-    leaves = cheap.forest(cheap.Rows(x, y, np.ones(100)), 10, 0).trees(x)[..., 0]
+    leaves = learners.forest(learners.Rows(x, y, np.ones(100)), 10, 0).predict_each_tree(x)[..., 0]
     assert min(np.unique(tree, return_counts=True)[1].min() for tree in leaves.T) == 5
 
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bcde_tf
-from bcde_tf.models.distributions import BoundedBernoulli, PixelLogistic
-from bcde_tf.models.likelihoods import MAX_LOGIT
-from bcde_tf.models.mixtures import WholeNumbers
+from bcde_tf.likelihoods.bernoulli import MAX_LOGIT, BoundedBernoulli
+from bcde_tf.likelihoods.pixels import PixelLogistic
+from bcde_tf.likelihoods.whole_numbers import WholeNumbers
 
 tfd = tfp.distributions
 PIXELS = tf.range(256.0)

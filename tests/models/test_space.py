@@ -7,7 +7,7 @@ import tensorflow as tf
 from helpers import QUICK, TINY
 
 import bcde_tf
-from bcde_tf.estimator.networks import DataWithBlanks
+from bcde_tf.estimator.training_sets import DataWithBlanks
 
 NORMAL = np.random.RandomState(0).randn(400, 4)
 KINDS = ["gaussian", "bernoulli", "gaussian", "discretized_logistic"]

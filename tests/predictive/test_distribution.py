@@ -18,11 +18,11 @@ ODD = X[:4].assign(a=[0.3, np.nan, 9.0, -1.0], site=["North", "South", "North", 
 
 @pytest.fixture(scope="module")
 def estimator():
-    """It has the guide alone, guided and unguided BCDEs, and whitening. It is also made wider than it was."""
+    """It has the baseline, BCDEs of y and of the residuals, and whitening. It is also made wider than it was."""
     loaded = bcde_tf.load_model(ROOT / "tests/stored/survey-v3/model.keras")
-    mixture = loaded._mixture
-    assert {getattr(member, "guided", None) for member in mixture.members} == {None, False, True}
-    loaded._mixture = dataclasses.replace(mixture, widths=mixture.widths * 1.3)
+    mixture = loaded._fitted.mixture
+    assert {getattr(member, "residual", None) for member in mixture.members} == {None, False, True}
+    loaded._fitted = loaded._fitted._replace(mixture=dataclasses.replace(mixture, stretch=mixture.stretch * 1.3))
     return loaded.set_params(verbose=False)
 
 

@@ -8,11 +8,9 @@ from helpers import linear_network
 from scipy import stats
 
 import bcde_tf
-from bcde_tf.data.tables.schema import Schema, numbered
+from bcde_tf.models.decoding import Decoder
 from bcde_tf.models.layers import GaussianHead, ObservationHead
-from bcde_tf.predictive.links import Links
-from bcde_tf.predictive.members import Network
-from bcde_tf.predictive.mixture import Mixture
+from bcde_tf.models.member import as_mixture
 
 LATENT = 8
 
@@ -31,8 +29,7 @@ def linear_mixture(size, whiten):
     unmixing = np.eye(size) + whiten * generator.randn(size, size) / np.sqrt(size)
     if whiten:
         model.parts.y.whitening.assign(np.linalg.inv(unmixing))
-    x, y = (Schema((), numbered(s, (n,)), s == "y", (n,), block=("real",) * n) for s, n in (("x", 3), ("y", size)))
-    mixture = Mixture(x, y, Links.of(y.supports), None, None, (Network(model, False),), np.ones(1), np.ones(size))
+    mixture = as_mixture(Decoder(model))
     covariance = c.T @ (0.7 * b.T @ b + 0.4 * np.eye(LATENT)) @ c + 0.2 * np.eye(size)
     return mixture, a @ b @ c @ unmixing, unmixing.T @ covariance @ unmixing
 
@@ -45,7 +42,7 @@ def conditional(mean, covariance, y, known):
 @pytest.mark.parametrize(("size", "whiten", "width"), [(3, 0.0, 1.0), (3, 0.5, 1.3), (64, 0.0, 1.0), (64, 0.5, 1.0)])
 def test_half_of_the_targets_give_the_exact_conditional_of_the_rest(size, whiten, width):
     mixture, slope, covariance = linear_mixture(size, whiten)
-    mixture, covariance = dataclasses.replace(mixture, widths=np.full(size, width)), width**2 * covariance
+    mixture, covariance = dataclasses.replace(mixture, stretch=np.full(size, width)), width**2 * covariance
     generator, known = np.random.RandomState(1), np.arange(size) % 2 == 1
     x = generator.randn(4, 3)
     y = x @ slope + generator.multivariate_normal(np.zeros(size), covariance, 4)

@@ -3,7 +3,7 @@ import pytest
 import scipy.stats
 
 from bcde_tf import SemiSupervisedData
-from bcde_tf.models.distributions import PixelLogistic
+from bcde_tf.likelihoods.pixels import PixelLogistic
 from reproduce.measuring import svhn_part
 
 

@@ -137,10 +137,10 @@ def test_committed_tables_and_quoted_figures_are_what_the_records_give(tmp_path)
         assert not any(map(shelf.outdated, CELLS.values())), "a recipe has changed under its published records"
 
 
-@pytest.mark.parametrize("recipe", recipes.RECIPES.values())
+@pytest.mark.parametrize("recipe", recipes.RECIPES)
 def test_recipes_pin_every_setting(recipe):
     fields = {field.name for field in dataclasses.fields(Settings)} - {"seed"}
-    assert all(fields <= recipe(cell)["training"].keys() for cell in CELLS.values())
+    assert all(fields <= recipes.RECIPES[recipe](cell)["training"].keys() for cell in recipes.cells_of(recipe))
 
 
 @pytest.mark.parametrize("recipe", [recipes.fast, recipes.quick])
@@ -150,6 +150,16 @@ def test_our_recipes_leave_the_data_the_test_and_all_of_the_model_but_its_width(
         for settings in (ours, theirs):
             del settings["training"], settings["model"]["hidden_size"]
         assert ours == theirs
+
+
+def test_the_best_recipe_keeps_the_data_and_the_test_and_says_that_its_model_is_ours(tmp_path):
+    for cell in recipes.cells_of("best"):
+        ours, theirs = recipes.best(cell), recipes.paper(cell)
+        assert (ours["data"], ours["test"]) == (theirs["data"], theirs["test"])
+    assert {cell.source for cell in recipes.cells_of("best")} == {"mnist", "svhn"}
+    assert "The model is ours" in tables.as_markdown(TABLES["table2"], Shelf(tmp_path / "best"))
+    with pytest.raises(ValueError, match="no settings for CelebA"):
+        recipes.best(TABLES["table6"].cells["hybrid", "10000"])
 
 
 def test_the_paper_recipe_takes_the_authors_steps():
@@ -167,8 +177,8 @@ def test_the_paper_recipe_takes_the_authors_steps():
 )
 def test_stored_flops_are_those_of_the_models_graph(cell):
     stored, settings = json.loads(cost.FILE.read_bytes()), recipes.smoke(CELLS[cell])
-    assert stored[cost.architecture(settings)] == flops.of_a_row(settings), "run python -m reproduce.running.flops"
-    assert stored.keys() == {cost.architecture(r(c)) for r in recipes.RECIPES.values() for c in CELLS.values()}
+    assert stored[cost.architecture(settings)] == flops.of_a_row(settings), "run python -m reproduce.running.cost"
+    assert stored.keys() == {cost.architecture(r(c)) for n, r in recipes.RECIPES.items() for c in recipes.cells_of(n)}
 
 
 def test_flops_of_a_convolution_and_its_gradients():

@@ -8,7 +8,7 @@ import tf_keras
 from helpers import TINY, assert_same_weights, binary_data, make
 
 import bcde_tf
-from bcde_tf.training import progress
+from bcde_tf import progress
 
 
 def scripted(trainer, losses):
@@ -100,7 +100,8 @@ def test_defaults_learn_a_density_with_two_modes():
     offsets = model.sample(x, 4, seed=0) - x
     assert (offsets > 0).mean() == pytest.approx(0.3, abs=0.08)
     # The best single Gaussian would put 40% of its draws this near a mode.
-    assert (np.abs(np.abs(offsets) - 2) < 0.8).mean() > 0.75
+    near = (np.abs(np.abs(offsets) - 2) < 0.8).mean()
+    assert near > 0.75
 
 
 def test_two_targets_share_their_two_modes_although_their_mixtures_are_independent_given_z():

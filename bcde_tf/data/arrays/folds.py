@@ -24,7 +24,7 @@ class Folds(NamedTuple):
 
     Attributes:
         judging: Networks are trained and judged on these. The one that trains on the most comes first.
-        filling: Further folds, so that the guides have a left-out prediction of every pair.
+        filling: Further folds, so that the cheap models have a left-out prediction of every pair.
         train: The pairs that may be trained on, which are all but those given as validation.
         judged: What the left-out pairs are to the others.
     """
@@ -33,6 +33,11 @@ class Folds(NamedTuple):
     filling: list[Fold]
     train: np.ndarray
     judged: str
+
+    @property
+    def every(self) -> list[Fold]:
+        """Together they leave out each pair once."""
+        return [*self.judging, *self.filling]
 
 
 def make_folds(

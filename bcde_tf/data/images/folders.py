@@ -6,11 +6,13 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from bcde_tf.data.images.sets import SPLITS, ImageSet, Sizing, allocate, held_out, opened, upright
+from bcde_tf.data.images import splitting
+from bcde_tf.data.images.sets import ImageSet, Sizing, allocate, digests, opened, upright
 
 SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm"}
 SUFFIXES |= {".tif", ".tiff", ".webp"}
@@ -20,12 +22,31 @@ SIGNATURE = {"Software": "bcde-tf"}
 """In the pictures that we write, so that they never become training data."""
 
 
+class Page(NamedTuple):
+    """A file, and which of its images."""
+
+    path: Path
+    number: int
+
+
 @dataclasses.dataclass(frozen=True)
 class Pictures:
-    """RGB images, (n, height, width, 3), and the file of each within its folder."""
+    """RGB images, (n, height, width, 3), and the file of each within its folder.
+
+    Attributes:
+        whole: The same, resized with no regard to a mask. An image is known by the hash of these pixels.
+    """
 
     images: np.ndarray
+    whole: np.ndarray
     names: list[Path]
+    pages: list[Page]
+
+    def in_grey(self) -> "Pictures":
+        def grey(images: np.ndarray) -> np.ndarray:
+            return np.array([Image.fromarray(image).convert("L") for image in images])[..., None]
+
+        return Pictures(grey(self.images), grey(self.whole), self.names, self.pages)
 
 
 def walk(folder: Path) -> list[Path]:
@@ -46,13 +67,18 @@ def holds_images(folder: Path) -> bool:
     return any(path.suffix.lower() in SUFFIXES for path in walk(folder))
 
 
-def read_pictures(source: Path, sizing: Sizing) -> Pictures:
-    """One file, or all under a folder. Each page of a TIFF is an image."""
+def read_pictures(source: Path, sizing: Sizing, mask: np.ndarray | None) -> Pictures:
+    """One file, or all under a folder.
+
+    Each page of a TIFF is an image. `mask` is that of the new size, if there is one.
+    """
     notes: dict[str, list[Path]] = collections.defaultdict(list)
     images: list[np.ndarray] = []
-    paths, names = walk(source) if source.is_dir() else [source], []
+    whole, names, pages = [], [], []
+    paths = walk(source) if source.is_dir() else [source]
     for path in paths:
-        for page, image in enumerate(_pages(path, sizing, notes)):
+        for number, original in enumerate(_pages(path, notes)):
+            image = sizing.resized(original, path)
             if not images:
                 allocate(source, sum(path.suffix.lower() in SUFFIXES for path in paths), (*image.size, 3))
                 first, size = path, image.size
@@ -61,17 +87,27 @@ def read_pictures(source: Path, sizing: Sizing) -> Pictures:
                     f"{path} is {image.width}x{image.height} but {first} is {size[0]}x{size[1]}: "
                     "use one size, or give --size (size= in Python)"
                 )
+            whole.append(np.asarray(image))
+            images.append(whole[-1] if mask is None else sizing.without_leak(original, image, mask))
             name = path.relative_to(source if source.is_dir() else source.parent)
-            images.append(np.asarray(image))
-            names.append(name.with_stem(f"{name.stem}-page{page + 1}") if page else name)
+            names.append(name.with_stem(f"{name.stem}-page{number + 1}") if number else name)
+            pages.append(Page(path, number))
     for note, concerned in notes.items():
         warnings.warn(f"{len(concerned):,} files, such as {concerned[0]}, {note}", stacklevel=2)
     if not images:
         raise ValueError(f"{source} holds 0 images")
-    return Pictures(np.stack(images), names)
+    stacked = np.stack(images)
+    return Pictures(stacked, stacked if mask is None else np.stack(whole), names, pages)
 
 
-def _pages(path: Path, sizing: Sizing, notes: dict[str, list[Path]]) -> Iterator[Image.Image]:
+def read_page(page: Page) -> Image.Image:
+    """At its own size."""
+    with opened(page.path, page.path) as image:
+        image.seek(page.number)
+        return upright(image, page.path)
+
+
+def _pages(path: Path, notes: dict[str, list[Path]]) -> Iterator[Image.Image]:
     if path.suffix.lower() not in SUFFIXES:
         notes["are in no image format that can be read, and are left out"].append(path)
         return
@@ -86,28 +122,23 @@ def _pages(path: Path, sizing: Sizing, notes: dict[str, list[Path]]) -> Iterator
             notes["are animations, of which the first frame is kept"].append(path)
         for page in range(frames if image.format == "TIFF" else 1):
             image.seek(page)
-            yield sizing.apply(upright(image, path), path)
+            yield upright(image, path)
 
 
-def read_folder(folder: Path, sizing: Sizing) -> ImageSet:
-    """Subfolders named train, val or test are those splits, and others are classes. All-grey sets get one channel."""
-    pictures = read_pictures(folder, sizing)
+def read_folder(folder: Path, sizing: Sizing, mask: np.ndarray | None) -> tuple[ImageSet, dict[str, list[str]]]:
+    """The images, and their hashes by split.
+
+    Subfolders named train, val or test are those splits, and others are classes. All-grey sets get one channel.
+    """
+    pictures = read_pictures(folder, sizing, mask)
     if len(pictures.names) < 4:
         raise ValueError(f"{folder} holds {len(pictures.names)} images, and at least 4 are needed")
+    if all((image == image[..., :1]).all() for image in pictures.whole):
+        pictures = pictures.in_grey()
     places = [name.parent.parts for name in pictures.names]
     marked = np.array([next(filter(None, (SPLIT_FOLDERS.get(p.lower()) for p in place)), "train") for place in places])
+    rows = splitting.split(folder, pictures.whole, marked)
     classes = [str(Path(*(part for part in place if part.lower() not in SPLIT_FOLDERS))) for place in places]
-    rows = {split: np.flatnonzero(marked == split) for split in SPLITS}
-    if len(rows["train"]) == 0:
-        rows = dict.fromkeys(SPLITS, rows["train"]) | {"train": np.arange(len(places))}
-    rows["train"], held = np.random.RandomState(42).permutation(rows["train"]), held_out(len(rows["train"]))
-    for split in ("test", "validation"):
-        if not len(rows[split]):
-            rows["train"], rows[split] = np.split(rows["train"], [-held])
-    if len(rows["train"]) < 2:
-        raise ValueError(f"{folder} leaves {len(rows['train'])} images to train on, and at least 2 are needed")
-    grey = all((image == image[..., :1]).all() for image in pictures.images)
     distinct, labels = np.unique(classes, return_inverse=True)
-    return ImageSet.cut(
-        pictures.images[..., :1] if grey else pictures.images, labels if len(distinct) > 1 else None, rows
-    )
+    found = ImageSet.cut(pictures.images, labels if len(distinct) > 1 else None, rows)
+    return found, {name: digests(pictures.whole[index]) for name, index in rows.items()}

@@ -1,4 +1,4 @@
-"""The quadrant prediction tasks (Section 4): x is a part of an image, and y is the rest."""
+"""The quadrant prediction tasks (Section 4), and others like them: x is a part of an image, and y is the rest."""
 
 import dataclasses
 import warnings
@@ -10,17 +10,16 @@ from numpy.typing import ArrayLike
 
 from bcde_tf import checks, files
 from bcde_tf.data.arrays.container import SemiSupervisedData
-from bcde_tf.data.images import celeba, folders, mnist, svhn
+from bcde_tf.data.images import celeba, folders, masks, mnist, splitting, svhn
 from bcde_tf.data.images import sets as image_sets
 from bcde_tf.data.images.sets import SPLITS, ImageSet, Sizing
 
-TASKS = ("q1", "q2", "q3", "td")
 SHIFTS = ("none", "sensitive", "invariant")
-ARCHITECTURES = ("mlp", "conv")
+ARCHITECTURES = ("coarse_to_fine", "mlp", "conv")
 
 
 class ImageTask(SemiSupervisedData):
-    """A quadrant task, as `load_task` makes it.
+    """A task, as `load_task` makes it.
 
     Attributes:
         mask: (height, width), true where a pixel belongs to x.
@@ -38,9 +37,10 @@ class ImageTask(SemiSupervisedData):
         memory: dict[str, Any] | None = None,
     ) -> None:
         self.memory = memory
-        self.for_convolutions = shaped = bool(memory and memory["architecture"] == "conv")
+        self.architecture = memory["architecture"] if memory else "mlp"
+        shaped = self.architecture == "conv"
         height, width, self._channels = images["labeled"].shape[1:]
-        self.mask, self.labels, self.shifts = _mask(task, height, width), labels, shifts
+        self.mask, self.labels, self.shifts = masks.mask_of(task, height, width), labels, shifts
         pairs = {
             name: (_region(part, self.mask, shaped), _region(part, ~self.mask, shaped)) for name, part in images.items()
         }
@@ -71,8 +71,8 @@ class ImageTask(SemiSupervisedData):
 
 
 def load_task(
-    source: files.PathLike = "mnist",
-    task: str | None = None,
+    source: files.PathLike | np.ndarray = "mnist",
+    task: str | np.ndarray | None = None,
     n_labeled: int | None = None,
     *,
     shift: str | None = None,
@@ -83,12 +83,13 @@ def load_task(
     crop: bool | int | None = None,
     architecture: str | None = None,
 ) -> ImageTask:
-    """Make a quadrant task. Grey x and y are flat, in row-major order. Colour ones keep a rectangle's shape.
+    """Hide a part of each image. Grey x and y are flat, in row-major order. Colour ones keep a rectangle's shape.
 
     Args:
-        source: "mnist", "svhn", "celeba", a folder of images, or an image set of tensorflow-datasets.
-        task: x is the bottom-left quadrant ("q1"), the left half ("q2"), all but the bottom-right quadrant ("q3")
-            or the top half ("td"). By default "td" for SVHN, CelebA, shifts and "conv", and otherwise "q1".
+        source: "mnist", "svhn", "celeba", a folder or an array of images, or an image set of tensorflow-datasets.
+        task: x is the bottom-left quadrant ("q1"), the left half ("q2"), all but the bottom-right quadrant ("q3"),
+            the top half ("td"), all but the middle half of each side ("centre"), or where a boolean array is true.
+            By default "td" for SVHN, CelebA, shifts and "conv", and otherwise "q1".
         n_labeled: How many training images stay paired; by default all. On MNIST every digit gets the same number.
         shift: On "td", move each image ("sensitive") or only its x ("invariant") sideways by up to 4 pixels.
         seed: Picks the paired images.
@@ -96,33 +97,64 @@ def load_task(
         data_dir: A folder with the data set's own files, in place of a download.
         size: Resize every image to this side, or to (height, width).
         crop: Before that, keep the largest centre of that shape if True, or the central square with this side.
-        architecture: With "conv", grey rectangles keep their shape too, and `for_data` gives them convolutions.
+        architecture: What `for_data` makes. By default "coarse_to_fine" for a folder or an array that is not binarized,
+            and otherwise "mlp". With "conv", grey rectangles keep their shape too, and get convolutions.
     """
     data_dir = None if data_dir is None else files.as_path(data_dir)
-    source = _folder_or_name(source, data_dir)
-    shift, architecture = "none" if shift is None else shift, architecture or "mlp"
-    task = task or ("td" if shift != "none" or source in ("svhn", "celeba") or architecture == "conv" else "q1")
-    memory: dict[str, Any] = {"task": task, "shift": shift, "architecture": architecture}
-    for name, choices in (("task", TASKS), ("shift", SHIFTS), ("architecture", ARCHITECTURES)):
-        if memory[name] not in choices:
-            raise ValueError(f"{name} must be one of {', '.join(choices)}, not {memory[name]!r}")
-    if shift != "none" and task != "td":
-        raise ValueError(f"only the task td can be shifted, not {task}")
+    source = image_sets.as_images(source) if isinstance(source, np.ndarray) else _folder_or_name(source, data_dir)
+    name = source if isinstance(source, str) else ""
     seed, sizing = checks.random_seed(seed), Sizing.of(size, crop)
-    if isinstance(source, Path):
-        found = folders.read_folder(source, sizing)
-        split = {name: " ".join(image_sets.digests(images)) for name, images in found.images.items()}
-    else:
-        found, split = sizing.apply_to_set(read_images(source, data_dir), source), None
-    if min(found.images["train"].shape[1:3]) < 2:
-        raise ValueError(f"the images of {source} are too small to split")
-    memory |= dataclasses.asdict(sizing) | {"binarize": bool(binarize) or source == "mnist", "images": split}
+    shift = "none" if shift is None else shift
+    architecture = architecture or ("mlp" if name or binarize else "coarse_to_fine")
+    for option, value, choices in (("shift", shift, SHIFTS), ("architecture", architecture, ARCHITECTURES)):
+        if value not in choices:
+            raise ValueError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
+    if task is None:
+        task = "td" if shift != "none" or name in ("svhn", "celeba") or architecture == "conv" else "q1"
+    task = masks.as_task(task, sizing)
+    if shift != "none" and task != "td":
+        raise ValueError(f"only the task td can be shifted, not {task if task in masks.TASKS else 'a mask'}")
+
+    found, hashes = _read(
+        source, data_dir, sizing, masks.mask_of(task, *sizing.size) if sizing.size else None, binarize
+    )
+    train = found.images["train"]
+    if min(train.shape[1:3]) < 2:
+        raise ValueError(f"images of {train.shape[2]}x{train.shape[1]} are too small to split")
     # A path may hold a person's name. A folder is known by its images' hashes, and the home folder as ~.
     if data_dir and data_dir.is_relative_to(Path.home()):
         data_dir = "~" / data_dir.relative_to(Path.home())
-    memory |= {"source": "" if split else source, "data_dir": data_dir and str(data_dir)}
-    memory["shape"] = found.images["train"].shape[1:]
+    memory = {
+        "task": task,
+        "shift": shift,
+        "architecture": architecture,
+        **dataclasses.asdict(sizing),
+        "binarize": bool(binarize) or name == "mnist",
+        "images": {split: " ".join(own) for split, own in hashes.items()} if hashes else None,
+        "source": name,
+        "data_dir": data_dir and str(data_dir),
+        "shape": train.shape[1:],
+        "reals": train.dtype != np.uint8,
+    }
     return make_task(found, memory, n_labeled, seed)
+
+
+def _read(
+    source: Path | str | np.ndarray, data_dir: Path | None, sizing: Sizing, mask: np.ndarray | None, binarize: bool
+) -> tuple[ImageSet, dict[str, list[str]] | None]:
+    """The images at their new size and, unless they are a data set by name, their hashes by split."""
+    if isinstance(source, Path):
+        return folders.read_folder(source, sizing, mask)
+    if isinstance(source, str):
+        found = read_images(source, data_dir)
+        resized = {split: sizing.apply_to_images(images, source, mask) for split, images in found.images.items()}
+        return ImageSet(resized, found.labels), None
+    if source.dtype != np.uint8 and (sizing != Sizing() or binarize):
+        raise ValueError("size, crop and binarize need images of whole numbers from 0 to 255, and source has others")
+    whole = sizing.apply_to_images(source, "source", None)
+    rows = splitting.split("source", whole)
+    found = ImageSet.cut(whole if mask is None else sizing.apply_to_images(source, "source", mask), None, rows)
+    return found, {split: image_sets.digests(whole[index]) for split, index in rows.items()}
 
 
 def make_task(found: ImageSet, memory: dict[str, Any], n_labeled: int | None = None, seed: int = 0) -> ImageTask:
@@ -165,12 +197,6 @@ def read_images(source: str, data_dir: Path | None) -> ImageSet:
     from bcde_tf.data.images import catalog
 
     return catalog.load(source, data_dir)
-
-
-def _mask(task: str, height: int, width: int) -> np.ndarray:
-    row, column = np.indices((height, width))
-    top, left = row < height // 2, column < width // 2
-    return {"q1": ~top & left, "q2": left, "q3": top | left, "td": top}[task]
 
 
 def _region(images: np.ndarray, mask: np.ndarray, shaped: bool) -> np.ndarray:

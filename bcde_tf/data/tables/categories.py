@@ -11,9 +11,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bcde_tf.data.supports import BIT, Support
 from bcde_tf.data.tables import cells
 from bcde_tf.data.tables.cells import ANY, Reading
-from bcde_tf.data.tables.columns import BIT, Column, Support, answer, ask
+from bcde_tf.data.tables.columns import Column, answer, ask
 
 MAX_LEVELS = 500
 BLANKS_FOR_A_LEVEL = 10

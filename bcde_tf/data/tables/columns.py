@@ -1,37 +1,22 @@
 """What a kind of column must offer, and the chain of questions that several kinds use.
 
 A column's cells first become values: one number each, which is NaN for a blank. For a level that is its place among the
-levels, and for a date its days since 1970. Values then become the rows that networks see, and features for the guides.
+levels, and for a date its days since 1970. Values then become the rows that networks see, and features for the cheap
+models.
 
 A network sees a choice among K levels as K - 1 questions: "is it the first?", "is it the second?" and so on. Those
 after a yes are blank, and blanks are left out of the likelihood. So the answers' Bernoullis multiply to a categorical.
 """
 
 import dataclasses
-import math
 from collections.abc import Collection
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
+from bcde_tf.data.supports import Support
 from bcde_tf.data.tables.cells import Reading
-
-
-class Support(NamedTuple):
-    """The values that one number of a row can take.
-
-    Attributes:
-        kind: "bit", "byte", "count" or "whole", which networks give a probability, or "real". "fine" is a whole number
-            with so many values that networks take it for a real, which is then rounded.
-    """
-
-    kind: str
-    low: float = -math.inf
-    high: float = math.inf
-
-
-BIT, REAL = Support("bit", 0, 1), Support("real")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +52,7 @@ class Column:
         raise NotImplementedError
 
     def features(self, values: np.ndarray) -> np.ndarray:
-        """What the guides see, (n, any). For an ordered column the first is the value itself."""
+        """What the cheap models see, (n, any). For an ordered column the first is the value itself."""
         return values[:, None]
 
 

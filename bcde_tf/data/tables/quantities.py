@@ -12,9 +12,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bcde_tf.data.supports import BIT, REAL, Support
 from bcde_tf.data.tables import cells, dates, numbers
 from bcde_tf.data.tables.cells import Reading
-from bcde_tf.data.tables.columns import BIT, REAL, Column, Support, answer, ask
+from bcde_tf.data.tables.columns import Column, answer, ask
 
 MAX_COMMON_VALUES = 8
 MAX_STEPS = 32
@@ -79,6 +80,11 @@ class Real(Number):
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return _join_common(rows, self.common, self.value(rows[..., -1]))
 
+    @property
+    def recoded(self) -> bool:
+        """Whether a value may differ from its place."""
+        return bool(self.common)
+
     def place(self, values: np.ndarray) -> np.ndarray:
         """The last place on the line of the other values that is at or below each value."""
         return values
@@ -98,7 +104,7 @@ class Whole(Number):
     Attributes:
         counts: Whether none is below `origin`.
         origin: Subtracted from all values: a lower bound, or what float32 could not tell them apart beside.
-        fine: See `Support`.
+        fine: See `supports.BOUNDS`.
         step: The distance between the values of a column that has only two, such as -1 and 1.
     """
 
@@ -145,6 +151,14 @@ class Whole(Number):
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return _join_common(rows, self.common, self.value(rows[..., -1]))
+
+    @property
+    def recoded(self) -> bool:
+        return bool(self.common) or self.origin != 0 or self.step != 1
+
+    def ramped(self, places: np.ndarray) -> np.ndarray:
+        """`value` less the origin, for places that are not whole. A ramp over each common value keeps it continuous."""
+        return places + sum(np.clip(places - cut, 0, 1) for cut in self.place(np.array(sorted(self.common))))
 
     def place(self, values: np.ndarray) -> np.ndarray:
         return np.floor((values - self.origin) / self.step) - np.searchsorted(sorted(self.common), values, "right")

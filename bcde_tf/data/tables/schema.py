@@ -12,9 +12,10 @@ import pandas as pd
 
 from bcde_tf import checks
 from bcde_tf.data.names import find, some
+from bcde_tf.data.supports import Support
 from bcde_tf.data.tables import numbers
 from bcde_tf.data.tables.categories import Category
-from bcde_tf.data.tables.columns import Column, Support
+from bcde_tf.data.tables.columns import Column
 from bcde_tf.data.tables.quantities import Date, Real, Whole, WholeInput
 
 MAX_COLUMNS = 2000
@@ -37,7 +38,8 @@ class Schema:
         given: Every name that training saw, in order, with those that it left out.
         shape: That of one example, if training saw an array. None if it saw a data frame.
         conventions: Those that the cells of training's table proved.
-        block: In place of `columns`, the supports of an array that is used as it is, with no pass over each column.
+        block: In place of `columns`, the kinds of support of an array that is used as it is, with no pass over each
+            column.
     """
 
     columns: tuple[Column, ...]
@@ -47,16 +49,21 @@ class Schema:
     conventions: tuple[str, ...] = ()
     block: tuple[str, ...] = ()
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns] or list(self.given)
 
     @functools.cached_property
     def supports(self) -> list[Support]:
         """One for each number of the rows that networks see."""
-        ends = {"bit": (0, 1), "byte": (0, 255), "count": (0, math.inf)}
-        plain = [Support(kind, *ends.get(kind, ())) for kind in self.block]
-        return plain or [support for column in self.columns for support in column.supports]
+        if self.block:
+            return [Support.of(kind) for kind in self.block]
+        return [support for column in self.columns for support in column.supports]
+
+    @functools.cached_property
+    def numeric(self) -> list[int]:
+        """The columns that are not categories."""
+        return [i for i in range(len(self.names)) if self.block or self.columns[i].ordered]
 
     @functools.cached_property
     def parts(self) -> list[slice]:
@@ -95,7 +102,7 @@ class Schema:
         return np.stack([c.decode(rows[..., part]) for c, part in zip(self.columns, self.parts, strict=True)], -1)
 
     def features(self, values: np.ndarray) -> np.ndarray:
-        """The rows that guides see."""
+        """The rows that the cheap models see."""
         if self.block:
             return values.astype(np.float64)
         return np.hstack([column.features(values[:, i]) for i, column in enumerate(self.columns)])
@@ -111,17 +118,8 @@ class Schema:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | {"columns": columns}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any], side: str) -> Self:
-        """Format 2 has a shape and supports for an array, levels in clear text, and no conventions."""
-        if "supports" in stored:
-            shape = tuple(stored["shape"])
-            return cls((), numbered(side, shape), side == "y", shape, block=tuple(stored["supports"]))
-        columns = [
-            Category.of(fields["name"], fields["levels"], fields["exact"], stored["target"])
-            if kind == "Category" and "digests" not in fields
-            else STORED[kind](**_tuples(fields))
-            for kind, fields in stored["columns"]
-        ]
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        columns = [STORED[kind](**_tuples(fields)) for kind, fields in stored["columns"]]
         return cls(**_tuples({**stored, "columns": columns}))
 
 

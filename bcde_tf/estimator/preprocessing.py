@@ -1,0 +1,47 @@
+"""What an estimator does to x before its members see it."""
+
+import dataclasses
+
+import numpy as np
+
+from bcde_tf import checks
+from bcde_tf.data.tables.schema import Schema
+from bcde_tf.estimator.baseline.stack import Baseline
+from bcde_tf.estimator.input_density import InputDensity
+from bcde_tf.predictive.links import Links
+from bcde_tf.predictive.members import Context, LocationScale, Preprocessor
+
+
+@dataclasses.dataclass(frozen=True)
+class TablePreprocessor(Preprocessor):
+    """Imputes blanks, measures how unfamiliar a row is, and runs the baseline if any member needs it."""
+
+    density: InputDensity
+    baseline: Baseline | None
+
+    def context(self, schema: Schema, links: Links, values: np.ndarray) -> Context:
+        prepared = self.density.prepare(schema, values)
+        if self.baseline is None:
+            baseline = LocationScale.standard(len(values), len(links))
+        else:
+            baseline = self.baseline.predict(prepared.features, prepared.blanks)
+        return Context(schema.encode(prepared.values), baseline, links, prepared.novelty)
+
+    def check(self, schema: Schema, values: np.ndarray) -> None:
+        check_size(values)
+
+    def needs_imputation(self, values: np.ndarray) -> np.ndarray:
+        return self.density.needs_imputation(values)
+
+    def impute(self, schema: Schema, values: np.ndarray, count: int, seed: int) -> np.ndarray:
+        return self.density.impute(schema, values, count, seed)
+
+    def distance(self, schema: Schema, values: np.ndarray) -> np.ndarray:
+        return self.density.prepare(schema, values).novelty.distance
+
+
+def check_size(x: np.ndarray) -> None:
+    if x.dtype.kind == "f":
+        checks.require(
+            "x", x, lambda values: abs(values) < 1e30, "that is too large to compute with: is it a fill value?"
+        )

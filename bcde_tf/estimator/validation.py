@@ -1,0 +1,131 @@
+"""Cross-validation: what members say of the pairs that they left out, and the shares that follow from it."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bcde_tf.data.arrays.folds import Fold
+from bcde_tf.estimator import shares
+from bcde_tf.predictive.marginals import Marginals
+from bcde_tf.predictive.members import Context, LocationScale, Member
+from bcde_tf.predictive.mixture import Batch, Mixture
+
+MAX_LEFT_OUT = 2000
+DRAWS, SCORING_DRAWS = 64, 192
+VALUES_AT_ONCE = 2**21
+MAX_TARGETS_FOR_CRPS = 5
+CRPS_SHARE_OF_ONE_TARGET, CRPS_SHARE_OF_SEVERAL = 0.75, 0.5
+EVEN_LEVELS = np.arange(1, 32, 2) / 32
+
+
+class Trial(NamedTuple):
+    """One sort of member, cross-validated on the first folds or on all.
+
+    Attributes:
+        members: One for each of those folds.
+        scores: ln p(y | x) of the pairs that they left out, fold after fold.
+        baseline: What its members take for the baseline's predictions, if that is not the stack's.
+    """
+
+    members: tuple[Member, ...] = ()
+    scores: np.ndarray = np.empty(0)
+    baseline: LocationScale | None = None
+
+    @property
+    def loss(self) -> float:
+        return -float(self.scores.mean())
+
+
+class Blend(NamedTuple):
+    """Trials that are mixed: in each fold, their members by these shares. `stretch` is as for a `Mixture`."""
+
+    trials: Sequence[Trial]
+    shares: np.ndarray = np.ones(1)
+    stretch: np.ndarray | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class CrossValidation:
+    """Arrays have a row for each pair.
+
+    Attributes:
+        template: A mixture that lacks only its members.
+        context: Its baseline is from fits that left each pair out.
+        values, y: The targets, and the same as networks see them.
+    """
+
+    template: Mixture
+    context: Context
+    values: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    folds: Sequence[Fold]
+
+    def left_out_of(self, fold: int) -> np.ndarray:
+        """The pairs that are scored in that fold. Of very many, they are an even sample."""
+        rows = self.folds[fold].held
+        return rows[:: 1 + (len(rows) - 1) * len(self.folds) // MAX_LEFT_OUT]
+
+    @property
+    def left_out(self) -> np.ndarray:
+        """Those of all folds, in the order of a trial's scores."""
+        return np.concatenate([self.left_out_of(fold) for fold in range(len(self.folds))])
+
+    def is_complete(self, trial: Trial) -> bool:
+        return len(trial.members) == len(self.folds)
+
+    def extended(self, trial: Trial, member: Member) -> Trial:
+        """The trial with its member of the next fold."""
+        longer = trial._replace(members=(*trial.members, member))
+        new_scores = self._scores(self._batches_of_fold(Blend([longer]), len(trial.members)))
+        return longer._replace(scores=np.r_[trial.scores, new_scores])
+
+    def scores(self, blend: Blend) -> np.ndarray:
+        return self._scores(self.batches(blend))
+
+    def marginals(self, blend: Blend) -> Iterator[tuple[np.ndarray, Marginals]]:
+        for batch in self.batches(blend):
+            yield batch.rows, Marginals(batch.emissions(), self.template.y, self.template.links)
+
+    def batches(self, blend: Blend) -> Iterator[Batch]:
+        """The blend at the pairs that it left out, in the folds that all its trials have."""
+        for fold in range(min(len(trial.members) for trial in blend.trials)):
+            yield from self._batches_of_fold(blend, fold)
+
+    def _batches_of_fold(self, blend: Blend, fold: int) -> Iterator[Batch]:
+        members = tuple(trial.members[fold] for trial in blend.trials)
+        stretch = self.template.stretch if blend.stretch is None else blend.stretch
+        mixture = dataclasses.replace(self.template, members=members, shares=blend.shares, stretch=stretch)
+        context = self.context._replace(baseline=blend.trials[0].baseline or self.context.baseline)
+        left_out = self.left_out_of(fold)
+        count = 1 + len(left_out) * SCORING_DRAWS * len(stretch) // VALUES_AT_ONCE
+        for rows in np.array_split(left_out, min(len(left_out), count)):
+            yield Batch(mixture, rows, context.take(rows), DRAWS, seed=0)
+
+    def _scores(self, batches: Iterator[Batch]) -> np.ndarray:
+        """A target's blanks in the pairs are blanks that the encoders were trained with."""
+        return np.concatenate([batch.log_prob(self.y[batch.rows], SCORING_DRAWS, complete=True) for batch in batches])
+
+    def choose_shares(self, trials: Sequence[Trial]) -> np.ndarray:
+        """Each trial's share. One that lacks some folds gets none."""
+        complete = np.array([self.is_complete(trial) for trial in trials])
+        found = np.zeros(len(trials))
+        found[complete] = self._shares([trial for trial in trials if self.is_complete(trial)])
+        return found
+
+    def _shares(self, trials: Sequence[Trial]) -> np.ndarray:
+        """The likelihood sees how targets go together, but unlike the CRPS may prize a sharp peak above nearness."""
+        rows, schema = self.left_out, self.template.y
+        by_likelihood = shares.by_likelihood(np.array([trial.scores for trial in trials]), self.weights[rows])
+        varying = [target for target in schema.numeric if np.nanstd(self.values[rows, target]) > 0]
+        if len(trials) == 1 or not varying or len(schema.names) > MAX_TARGETS_FOR_CRPS:
+            return by_likelihood
+        quantiles = np.array([self._even_quantiles(trial)[..., varying] for trial in trials])
+        by_crps = shares.by_crps(quantiles, self.values[rows][:, varying].astype(np.float64), self.weights[rows])
+        crps_share = CRPS_SHARE_OF_ONE_TARGET if len(schema.names) == 1 else CRPS_SHARE_OF_SEVERAL
+        return shares.pruned(crps_share * by_crps + (1 - crps_share) * by_likelihood)
+
+    def _even_quantiles(self, trial: Trial) -> np.ndarray:
+        return np.concatenate([each.quantile(EVEN_LEVELS) for _, each in self.marginals(Blend([trial]))], 1)

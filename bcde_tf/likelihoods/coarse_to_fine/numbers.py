@@ -1,0 +1,277 @@
+"""From coarse to fine, for bytes and real values.
+
+An anchor lies around a ridge regression on x, plus what the decoder gives. A later pixel lies around the mean of the
+neighbours that surround it, plus what the regression says of its difference from that mean, plus a linear term in all
+its neighbours. The MLP adds a small mixture of logistics there. It does not read z, so one pass serves all draws of z.
+
+The MLP reads and gives differences as multiples of the local *contrast*, which is their root mean square. So what it
+learns in a faint region serves in a vivid one. It also sees each channel as its difference from the channel before,
+since colours vary far less than brightness. Values are in standard units: less the shift, over the scale, which all
+share.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+from tensorflow_probability import distributions as tfd
+
+from bcde_tf import checks
+from bcde_tf.data.arrays.moments import moments
+from bcde_tf.data.grid import Grid
+from bcde_tf.likelihoods.base import Scaling, register
+from bcde_tf.likelihoods.coarse_to_fine.base import (
+    CoarseToFine,
+    LevelByLevel,
+    PixelMLP,
+    broadcast_batch,
+    channels_first,
+    flat,
+    neighbours_of,
+    unflat,
+)
+from bcde_tf.likelihoods.coarse_to_fine.lattice import Lattice, Level
+from bcde_tf.likelihoods.pixels import PixelLogistic
+
+LEAST_CONTRAST, USUAL_CONTRAST = 0.01, 0.1
+PIXEL_SPREAD = 0.25
+"""The scale of a pixel's logistic where the MLP gives 0, as a multiple of the contrast."""
+ANCHOR_CONTRAST, ANCHOR_COLOUR_CONTRAST = 0.7, 0.1
+"""They stand in for the contrast of an anchor's first channel, and for that of its others."""
+LOG_SCALE_RANGE = -7.0, 3.0
+
+
+@dataclasses.dataclass(frozen=True)
+class CoarseToFineNumbers(CoarseToFine):
+    """The decoder gives a location and a scale for each value of an anchor. Each pixel has `components` logistics."""
+
+    width: int = 64
+    components: int = 3
+    anchors_a_side = 4
+    outputs = ("location", "log_scale")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.integer("components", self.components, 1, 32)
+
+    def smaller(self) -> Self:
+        return dataclasses.replace(self, width=8, components=1)
+
+    def decoded(self, grid: Grid) -> np.ndarray:
+        lattice = self.lattice(grid)
+        return lattice.columns(lattice.anchors).ravel()
+
+    def make_layer(self, grid: Grid) -> "NumbersMLP":
+        return NumbersMLP(self.lattice(grid), self.width, self.components)
+
+    def distribution(  # type: ignore[override]
+        self,
+        outputs: Sequence[tf.Tensor],
+        shift: tf.Tensor,
+        scale: tf.Tensor,
+        *,
+        grid: Grid,
+        layer: "NumbersMLP",
+        x: tf.Tensor | None,
+        linear: tf.Tensor,
+    ) -> tfd.Distribution:
+        x = x if len(grid.x_positions) else None
+        lattice = self.lattice(grid, with_x=x is not None)
+        units = Units(shift[0], scale[0], rounded=not self.continuous)
+        return NumbersByLevel(lattice, outputs, layer, x, linear, units, surrounding=2 * len(grid.shape))
+
+    def scaling(self, arrays: Sequence[np.ndarray], standardize: bool) -> Scaling:
+        """One shift and one scale for all values, since neighbours are compared with each other."""
+        if not (standardize and arrays):
+            return (0.0, 1.0) if self.continuous else (127.5, 64.0)
+        means, deviations = moments(arrays)
+        spread = math.sqrt(np.mean(deviations**2) + np.var(means))
+        return float(means.mean()), (spread or 1.0) if self.continuous else max(spread, 1.0)
+
+
+@register
+@dataclasses.dataclass(frozen=True)
+class CoarseToFineBytes(CoarseToFineNumbers):
+    """Whole numbers from 0 to 255, in grey or in colour."""
+
+    support = "byte"
+
+
+@register
+@dataclasses.dataclass(frozen=True)
+class CoarseToFineReals(CoarseToFineNumbers):
+    """Real values that are all in one unit."""
+
+    continuous: ClassVar[bool] = True
+
+
+class NumbersMLP(PixelMLP):
+    """The MLP, each level's linear term, and the shape of the anchors' mixture, which has the MLP's outputs."""
+
+    def __init__(self, lattice: Lattice, width: int, components: int) -> None:
+        channels = lattice.channels
+        differences = channels * (len(lattice.levels[0].neighbours) + 1)
+        outputs = components * (1 + 2 * channels + math.comb(channels, 2))
+        super().__init__(lattice, differences + 2 * channels, width, outputs)
+        self.components = components
+        self.slopes = self.add_weight("slopes", [len(lattice.levels), channels, differences], initializer="zeros")
+        self.of_anchors = self.add_weight("of_anchors", [outputs, 1], initializer="zeros")
+
+
+class Units(NamedTuple):
+    """The distribution is of bytes if `rounded`, and otherwise of values that are in standard units already."""
+
+    shift: tf.Tensor
+    scale: tf.Tensor
+    rounded: bool
+
+    def standardise(self, values: tf.Tensor) -> tf.Tensor:
+        return (values - self.shift) / self.scale
+
+    def standard(self, values: tf.Tensor) -> tf.Tensor:
+        """Values of the distribution, in standard units."""
+        return self.standardise(values) if self.rounded else values
+
+    def logistic(self, loc: tf.Tensor, log_scale: tf.Tensor) -> tfd.Distribution:
+        """From parameters in standard units."""
+        spread = tf.exp(tf.clip_by_value(log_scale, *LOG_SCALE_RANGE))
+        if self.rounded:
+            return PixelLogistic(self.shift + self.scale * loc, self.scale * spread)
+        return tfd.Logistic(loc, spread)
+
+
+class NumbersByLevel(LevelByLevel):
+    """`surrounding` is how many of a pixel's nearest neighbours surround it."""
+
+    def __init__(
+        self,
+        lattice: Lattice,
+        outputs: Sequence[tf.Tensor],
+        mlp: NumbersMLP,
+        x: tf.Tensor | None,
+        linear: tf.Tensor,
+        units: Units,
+        surrounding: int,
+    ) -> None:
+        self._location, self._log_scale = (tf.stack(tf.split(each, lattice.channels, -1)) for each in outputs)
+        self._mlp, self._linear, self._units, self._surrounding = mlp, linear, units, surrounding
+        super().__init__(lattice, tuple(outputs[0].shape[:-1]), x)
+        # What the regression expects of the whole canvas. Of x that is x itself.
+        expected = self._regression(lattice.order, linear)
+        self._expected = tf.concat([self._empty_canvas(tuple(linear.shape[:-1])), expected], -1)
+
+    def _on_canvas(self, values: tf.Tensor) -> tf.Tensor:
+        return _channel_differences(self._units.standard(values))
+
+    def _x_on_canvas(self, values: tf.Tensor) -> tf.Tensor:
+        return _channel_differences(self._units.standardise(values))
+
+    def _regression(self, pixels: np.ndarray, linear: tf.Tensor) -> tf.Tensor:
+        return _channel_differences(channels_first(linear, self._lattice().columns(pixels)))
+
+    def _anchors(self, batch: tuple[int, ...]) -> "PixelMixture":
+        lattice, ones = self._lattice(), [1] * (len(batch) + 1)
+        contrast = tf.constant([ANCHOR_CONTRAST] + [ANCHOR_COLOUR_CONTRAST] * (lattice.channels - 1))
+        contrast = tf.reshape(contrast, [-1, *ones])
+        regression = broadcast_batch(self._regression(lattice.anchors, self._linear), batch)
+        centre = regression + contrast * broadcast_batch(self._location, batch)
+        log_contrast = tf.math.log(contrast) + broadcast_batch(self._log_scale, batch)
+        shape = tf.reshape(self._mlp.of_anchors, [-1, *ones])
+        return PixelMixture(
+            centre, tf.exp(tf.clip_by_value(log_contrast, *LOG_SCALE_RANGE)), shape, self._mlp.components, self._units
+        )
+
+    def _level(self, number: int, level: Level, canvas: tf.Tensor) -> "PixelMixture":
+        batch = tuple(canvas.shape[1:-1])
+        neighbours = neighbours_of(canvas, level)
+        around = self._mean_around(neighbours, level)
+        expected_around = self._mean_around(neighbours_of(self._expected, level), level)
+        detail = broadcast_batch(self._regression(level.pixels, self._linear) - expected_around, batch)
+
+        present = level.present.reshape(len(level.present), *[1] * (len(batch) + 1), -1)
+        differences = tf.concat([(neighbours - around) * present, detail[None]], 0)
+        mean_square = tf.reduce_sum(tf.square(differences), 0) / (1 + level.present.sum(0))
+        contrast = tf.sqrt(mean_square + LEAST_CONTRAST**2)
+        pattern = tf.reshape(differences / contrast, [-1, *around.shape[1:]])
+
+        centre = around + detail + contrast * unflat(self._mlp.slopes[number] @ flat(pattern), pattern)
+        features = tf.concat([pattern, tf.math.log(contrast / USUAL_CONTRAST), around], 0)
+        shape = self._mlp.predict(features, number, level)
+        return PixelMixture(centre, contrast, shape, self._mlp.components, self._units)
+
+    def _mean_around(self, neighbours: tf.Tensor, level: Level) -> tf.Tensor:
+        """The mean of those surrounding neighbours that are there, or 0 if none is."""
+        present = level.present[: self._surrounding]
+        return tf.reduce_sum(neighbours[: self._surrounding], 0) / np.maximum(present.sum(0), 1)
+
+
+def _channel_differences(values: tf.Tensor) -> tf.Tensor:
+    """Red, green less red, and blue less green."""
+    return tf.concat([values[:1], values[1:] - values[:-1]], 0)
+
+
+class PixelMixture:
+    """A mixture of logistics for each pixel, whose channels share the choice of component.
+
+    A channel also leans on the residuals of the channels before it: green on red's, and blue on both.
+
+    Args:
+        centre, contrast: What the components vary around, and in what unit, for the channels' differences.
+        shape: Each component's logit, its shifts, its log-scales and its leans, (any, ..., pixels).
+    """
+
+    def __init__(self, centre: tf.Tensor, contrast: tf.Tensor, shape: tf.Tensor, components: int, units: Units) -> None:
+        channels = centre.shape[0]
+        logits, *rest = tf.split(shape, shape.shape[0] // components)
+        shifts, log_scales, leans = rest[:channels], rest[channels : 2 * channels], iter(rest[2 * channels :])
+        # Components start with different scales, or they would stay alike.
+        start = math.log(PIXEL_SPREAD) + np.linspace(-0.5, 0.5, components, dtype=np.float32)
+        start = start.reshape(-1, *[1] * (shape.shape.rank - 1))
+        # Each of these has the components as its first axis.
+        self._log_weights = logits - tf.reduce_logsumexp(logits, 0)
+        self._locs = [centre[c] + PIXEL_SPREAD * contrast[c] * shifts[c] for c in range(channels)]
+        self._log_scales = [tf.math.log(contrast[c]) + start + log_scales[c] for c in range(channels)]
+        self._leans = [[next(leans) * (contrast[c] / contrast[b]) for b in range(c)] for c in range(channels)]
+        self._units = units
+
+    def log_prob(self, values: tf.Tensor) -> tf.Tensor:
+        values = tf.unstack(values)
+        total = self._log_weights
+        for channel, value in enumerate(values):
+            loc = self._loc_given(values[:channel])
+            total += self._units.logistic(loc, self._log_scales[channel]).log_prob(value)
+        return tf.reduce_sum(tf.reduce_logsumexp(total, 0), -1)
+
+    def sample(self, seed: tf.Tensor) -> tf.Tensor:
+        first, *seeds = tfp.random.split_seed(seed, 1 + len(self._locs))
+        chance = tf.random.stateless_uniform(self._locs[0].shape[1:], first)
+        passed = tf.cast(tf.cumsum(tf.exp(self._log_weights), exclusive=True) <= chance, tf.float32)
+        chosen = passed - tf.concat([passed[1:], tf.zeros_like(passed[:1])], 0)
+        values: list[tf.Tensor] = []
+        for own in seeds:
+            values.append(self._averaged(chosen, values).sample(seed=own))
+        return tf.stack(values)
+
+    def mode(self) -> tf.Tensor:
+        """The peak of the logistic with the components' mean location."""
+        values: list[tf.Tensor] = []
+        for _ in self._locs:
+            values.append(self._averaged(tf.exp(self._log_weights), values).mode())
+        return tf.stack(values)
+
+    def _loc_given(self, earlier: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Each component's location for the channel after these."""
+        loc, previous = self._locs[len(earlier)], 0.0
+        for lean, value, expected in zip(self._leans[len(earlier)], earlier, self._locs, strict=False):
+            difference, previous = self._units.standard(value) - previous, self._units.standard(value)
+            loc += lean * (difference - expected)
+        return previous + loc
+
+    def _averaged(self, weights: tf.Tensor, earlier: Sequence[tf.Tensor]) -> tfd.Distribution:
+        """The next channel's logistic, with its parameters averaged over the components."""
+        loc = tf.reduce_sum(weights * self._loc_given(earlier), 0)
+        return self._units.logistic(loc, tf.reduce_sum(weights * self._log_scales[len(earlier)], 0))
