@@ -98,7 +98,7 @@ class Likelihood(abc.ABC):
             checks.require(name, array, Support.of(self.support).contains, _RULES[self.support])
 
     def scaling(self, arrays: Sequence[np.ndarray], standardize: bool) -> Scaling:
-        """The shift and scale of each column: networks see (value - shift) / scale."""
+        """The shift and scale of each column: networks see (value - shift) / scale. It may ask for `grid`."""
         return 0.0, 1.0
 
     def starting_biases(self, arrays: Sequence[np.ndarray], shift: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:

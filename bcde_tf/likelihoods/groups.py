@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
 from bcde_tf.data.grid import Grid
-from bcde_tf.likelihoods.base import Likelihood
+from bcde_tf.likelihoods.base import Likelihood, Scaling
 
 Likelihoods = Likelihood | tuple[Likelihood, ...]
 """One likelihood for all columns, or one for each value of a flattened example."""
@@ -42,19 +42,29 @@ class Group:
 
     def reads(self, name: str) -> bool:
         """Whether the likelihood asks for this keyword argument of `distribution`."""
-        parameter = inspect.signature(self.likelihood.distribution).parameters.get(name)
-        return parameter is not None and parameter.kind == parameter.KEYWORD_ONLY
+        return bool(_asked_for(self.likelihood.distribution, {name: None}))
 
     def distribution(
         self, outputs: Sequence[tf.Tensor], shift: tf.Tensor, scale: tf.Tensor, **offered: Any
     ) -> tfd.Distribution:
-        asked = {name: value for name, value in {"grid": self.grid, **offered}.items() if self.reads(name)}
-        return self.likelihood.distribution(outputs, shift, scale, **asked)
+        method = self.likelihood.distribution
+        return method(outputs, shift, scale, **_asked_for(method, {"grid": self.grid, **offered}))
+
+    def scaling(self, arrays: Sequence[np.ndarray], standardize: bool) -> Scaling:
+        """From whole rows."""
+        method = self.likelihood.scaling
+        return method([self.take(array) for array in arrays], standardize, **_asked_for(method, {"grid": self.grid}))
 
     def take(self, array: np.ndarray) -> np.ndarray:
         """The group's columns. A group of them all gets the array itself, which may be too large to copy."""
         size = int(np.prod(array.shape[1:]))
         return array if size == self.size else array.reshape(len(array), size)[:, self.columns]
+
+
+def _asked_for(method: Callable[..., Any], offered: dict[str, Any]) -> dict[str, Any]:
+    """What the method names as keyword-only arguments."""
+    names = inspect.getfullargspec(method).kwonlyargs
+    return {name: value for name, value in offered.items() if name in names}
 
 
 class Groups:

@@ -3,9 +3,8 @@
 A task's `architecture` picks them: "coarse_to_fine", which is the default, or "conv" for the paper's model with CNNs.
 """
 
-import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from bcde_tf.likelihoods.choosing import COARSE_TO_FINE
 from bcde_tf.models.convolutional import conv_decoder, conv_encoder
 
 EPOCHS = 20
+TIE_OF_THE_PIXEL_MLP = {"z1_to_y/likelihood": 300.0}
 HYBRID_OPTIONS = {"tie_strength", "alpha", "pair_weight"}
 
 
@@ -45,18 +45,48 @@ def command_defaults(data: SemiSupervisedData, given: Mapping[str, Any]) -> tupl
 
     With every image paired, the time of a joint model is better spent on more conditional steps.
     """
-    hybrid = len(data.x_unlabeled) > 0 or bool(given.keys() & HYBRID_OPTIONS)
+    choose = _coarse_to_fine_run if architecture(data) == COARSE_TO_FINE else _convolutional_run
+    method, model, options, schedule = choose(data, hybrid=bool(given.keys() & HYBRID_OPTIONS))
+    if "epochs" in given:
+        return method, model, options
+    return method, model, options | {"preset": "automatic", "epochs": EPOCHS} | schedule
+
+
+class _Run(NamedTuple):
+    """The schedule is for a user who gives no number of epochs."""
+
+    method: str
+    model: dict[str, Any]
+    options: dict[str, Any]
+    schedule: dict[str, Any]
+
+
+def _coarse_to_fine_run(data: SemiSupervisedData, hybrid: bool) -> _Run:
+    """Unpaired y has no regression on x, so z means something else there. It is best used to pre-train."""
+    steps = int(np.clip(3 * (len(data.x) + len(data.x_unlabeled)), 2_000, 30_000))
+    schedule = {
+        "steps_per_epoch": steps // EPOCHS,
+        "validation_samples": 10,
+        "learning_rate": 6e-3,
+        "weight_decay": 0.2,
+    }
+    if hybrid:
+        return _Run("hybrid_factored", {}, {"tie_strength": TIE_OF_THE_PIXEL_MLP}, schedule)
+    if not len(data.x_unlabeled):
+        return _Run("conditional", {}, {}, schedule)
+    pretraining = {"pretrain_steps_per_epoch": steps // EPOCHS, "pretrain_learning_rate": 6e-3}
+    fine_tuning = {"steps_per_epoch": int(np.clip(2 * len(data.x), 200, steps)) // EPOCHS, "learning_rate": 3e-3}
+    return _Run("pretrained", {}, {"pretrain_epochs": EPOCHS}, schedule | pretraining | fine_tuning)
+
+
+def _convolutional_run(data: SemiSupervisedData, hybrid: bool) -> _Run:
     images = len(data.x) + len(data.x_unlabeled)
-    if architecture(data) == COARSE_TO_FINE:
-        method, model, tie = "hybrid_factored", {}, {"tie_strength": math.inf, "pair_weight": 2.0}
-        steps = int(np.clip(4 * images, 2_000, 30_000))
-        schedule = {"learning_rate": 5e-3, "weight_decay": 0.2}
-    else:
+    schedule = {
+        "steps_per_epoch": int(np.clip(4 * images, 2_000, 30_000)) // EPOCHS,
+        "learning_rate": 1e-3,
+        "weight_decay": float(np.clip(150 / images, 0.05, 0.5)),
+    }
+    if hybrid or len(data.x_unlabeled):
         # A photo's loss is a hundred times a digit's, and beside it the paper's 0.01 ties nothing.
-        method, model, tie = "hybrid", {"hidden_size": 256}, {"tie_strength": 30.0}
-        steps = int(np.clip(4 * images, 2_000, 30_000))
-        schedule = {"learning_rate": 1e-3, "weight_decay": float(np.clip(150 / images, 0.05, 0.5))}
-    training: dict[str, Any] = tie if hybrid else {}
-    if "epochs" not in given:
-        training |= schedule | {"preset": "automatic", "epochs": EPOCHS, "steps_per_epoch": steps // EPOCHS}
-    return method if hybrid else "conditional", model, training
+        return _Run("hybrid", {"hidden_size": 256}, {"tie_strength": 30.0}, schedule)
+    return _Run("conditional", {"hidden_size": 256}, {}, schedule)

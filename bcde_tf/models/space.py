@@ -156,8 +156,7 @@ class Space(Layer):
         """Take the units from training rows."""
         shift, scale = np.empty((2, self.size))
         for group in self.groups:
-            own = [group.take(array) for array in arrays]
-            shift[group.columns], scale[group.columns] = group.likelihood.scaling(own, standardize)
+            shift[group.columns], scale[group.columns] = group.scaling(arrays, standardize)
         self.shift.assign(shift)
         self.scale.assign(scale)
         if self.whiten and arrays:

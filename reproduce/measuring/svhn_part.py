@@ -5,7 +5,6 @@ python -m reproduce.measuring.svhn_part FOLDER
 
 import argparse
 import json
-import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,11 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 import scipy.stats
-from sklearn.linear_model import RidgeCV
 
 from bcde_tf import ImageTask, files
 from bcde_tf.cli.errors import run_command
 from reproduce.markdown import markdown_grid
+from reproduce.measuring.ridge import CorrelatedRidge, flat
 from reproduce.paper.cells import BCDE_METHODS, LABELS, TABLES, Cell
 from reproduce.running import machine
 from reproduce.running.records import Record, Run
@@ -45,11 +44,9 @@ def pixel_loss(y: np.ndarray, location: np.ndarray, scale: np.ndarray) -> float:
 def simple_losses(data: ImageTask, seed: int) -> dict[str, float]:
     """Test losses. The ridge penalty is chosen by leaving out one pair at a time, and the spreads on validation."""
     assert data.test is not None
-    x, y, every_y, x_val, y_val, x_test, y_test = (
-        part.reshape(len(part), -1).astype(float)
-        for part in (data.x, data.y, np.concatenate(data.training_rows("y")), *data.validation, *data.test)
-    )
-    ridge = RidgeCV(np.logspace(2, 9, 15)).fit(x, y)
+    ridge = CorrelatedRidge(data, seed)
+    every_y = np.concatenate([flat(rows) for rows in data.training_rows("y")])
+    x_val, y_val, x_test, y_test = map(flat, (*data.validation, *data.test))
     losses = {}
     for name, centre in (("marginal", lambda rows: every_y.mean(0)), ("linear", ridge.predict)):
         location = centre(x_val)
@@ -58,14 +55,7 @@ def simple_losses(data: ImageTask, seed: int) -> dict[str, float]:
             lambda factor, at=location, by=spread: pixel_loss(y_val, at, factor * by), bounds=(0.2, 2)
         )
         losses[name] = pixel_loss(y_test, centre(x_test), best.x * spread)
-    # A density of pixels plus uniform noise bounds their mass from below. Its logistics lie along y's principal axes.
-    axes, generator = np.linalg.eigh(np.cov(every_y.T))[1], np.random.default_rng(seed)
-    validation, test = (
-        (targets + generator.uniform(-0.5, 0.5, targets.shape) - ridge.predict(rows)) @ axes
-        for rows, targets in ((x_val, y_val), (x_test, y_test))
-    )
-    scale = abs(validation).mean(0) / (2 * math.log(2))
-    return losses | {"correlated": -float(scipy.stats.logistic.logpdf(test, scale=scale).sum(1).mean())}
+    return losses | {"correlated": ridge.loss(*data.test)}
 
 
 def measure(folder: Path, root: Path) -> dict[str, Any]:

@@ -144,6 +144,8 @@ def best(cell: Cell) -> RunSettings:
     model, training = settings["model"], settings["training"]
     model["likelihood"] = "coarse_to_fine"
     if cell.source == "svhn":
+        model |= {"hidden_size": 128, "latent_size": 32, "standardize": True}
+        training |= _best_on_svhn(cell)
         return settings
     model["latent_size"] = 24
     # Scoring takes several times as long as under the paper's likelihood.
@@ -154,6 +156,26 @@ def best(cell: Cell) -> RunSettings:
     elif cell.hybrid:
         training["steps_per_epoch"] = 1250
     return settings
+
+
+def _best_on_svhn(cell: Cell) -> RunSettings:
+    steps = min(4 * cell.n_labeled, 20_000)
+    training: RunSettings = {
+        "steps_per_epoch": steps // 20,
+        "validate_every": 4,
+        "validation_samples": 5,
+        "curve_every": 4,
+        "learning_rate": 6e-3,
+        "weight_decay": 0.2,
+        "kl_warmup_fraction": 0.3,
+    }
+    if cell.hybrid:
+        # Unpaired y has no regression on x, so z means something else there. Only the pixels' MLP is tied firmly.
+        return training | {"tie_strength": {"": cell.tie_strength, "z1_to_y/likelihood": 300.0}}
+    if cell.method == "pretrained":
+        pretraining = {"pretrain_steps_per_epoch": steps // 20, "pretrain_learning_rate": 6e-3}
+        return training | pretraining | {"steps_per_epoch": steps // 40, "learning_rate": 3e-3}
+    return training
 
 
 def smoke(cell: Cell) -> RunSettings:

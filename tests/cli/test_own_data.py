@@ -181,7 +181,7 @@ def test_a_mask_from_a_file_is_remembered_and_only_its_hole_is_painted(bcde):
     ("flags", "likelihood", "convolutions", "tie", "x_size"),
     [
         ("", "CoarseToFineBytes", False, None, 48),
-        ("--task centre --n-labeled 4", "CoarseToFineBytes", False, np.inf, 144),
+        ("--task centre --n-labeled 4", "CoarseToFineBytes", False, None, 144),
         ("--shift invariant --tie-strength 2", "CoarseToFineBytes", False, 2, 96),
         ("--architecture conv --task q1", "DiscretizedLogistic", True, None, 48),
         ("--architecture conv --n-labeled 4", "DiscretizedLogistic", True, 30, 96),
@@ -205,6 +205,7 @@ def test_photos_get_settings_of_their_own_and_keep_their_task(
     assert "stopped before training" in bcde(f"train f --latent-size 2 {flags}")[1]
     (trainer,) = trainers
     assert any(weight.shape.rank == 4 for weight in trainer.model.weights) == convolutions
+    assert len(trainer.phases) == 1 + (flags == "--task centre --n-labeled 4")
     assert type(trainer.model.y_likelihood).__name__ == likelihood
     assert trainer.settings.frozen_norm_fraction == (convolutions or likelihood == "CoarseToFineBytes")
     assert (trainer._identity().get("tie_strength"), trainer.data.x[0].size) == (tie, x_size)

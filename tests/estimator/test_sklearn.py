@@ -18,7 +18,6 @@ EXPECTED_FAILURES = {
     "check_fit2d_predict1d": WORDING,
     "check_fit1d": "An x with one value a row is accepted on purpose.",
     "check_sample_weight_equivalence_on_dense_data": "Repeated rows fall into other folds than one weighted row does.",
-    "check_methods_subset_invariance": "It asks for float64's rounding, and the mixture is summed in float32.",
 }
 GENERATOR = np.random.RandomState(0)
 X = pd.DataFrame(GENERATOR.randn(200, 3), columns=list("abc"))
@@ -30,6 +29,10 @@ Y = 3 * X["a"] + X["b"] + 0.3 * GENERATOR.randn(200)
     [DensityEstimator(cv=2, **QUICK)], expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=True
 )
 def test_scikit_learns_checks(estimator, check):
+    if check.func.__name__ == "check_methods_subset_invariance":
+        pytest.skip(
+            "It asks for float64's rounding, which a sum in float32 meets by chance. test_distribution.py has ours."
+        )
     check(estimator)
 
 

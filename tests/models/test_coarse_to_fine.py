@@ -28,7 +28,9 @@ def random_distribution(likelihood, mask, channels=1, with_x=True):
     outputs = [
         tf.constant(0.5 * generator.randn(1, len(likelihood.decoded(grid))), tf.float32) for _ in likelihood.outputs
     ]
-    shift, scale = (tf.fill([grid.size], value) for value in likelihood.scaling([], False))
+    shift, scale = (
+        tf.fill([grid.size], value) for value in ((127.5, 64.0) if likelihood.support == "byte" else (0.0, 1.0))
+    )
     x = tf.constant(shift[0] + scale[0] * (generator.rand(1, grid.x_size) < 0.5), tf.float32) if with_x else None
     more = (
         {} if likelihood.support == "bit" else {"linear": tf.constant(0.3 * generator.randn(1, grid.size), tf.float32)}

@@ -5,9 +5,8 @@ neighbours that surround it, plus what the regression says of its difference fro
 its neighbours. The MLP adds a small mixture of logistics there. It does not read z, so one pass serves all draws of z.
 
 The MLP reads and gives differences as multiples of the local *contrast*, which is their root mean square. So what it
-learns in a faint region serves in a vivid one. It also sees each channel as its difference from the channel before,
-since colours vary far less than brightness. Values are in standard units: less the shift, over the scale, which all
-share.
+learns in a faint region serves in a vivid one. Of bytes it sees each channel as its difference from the channel
+before, since colours vary far less than brightness. Values are in standard units: less the shift, over the scale.
 """
 
 import dataclasses
@@ -41,7 +40,7 @@ LEAST_CONTRAST, USUAL_CONTRAST = 0.01, 0.1
 PIXEL_SPREAD = 0.25
 """The scale of a pixel's logistic where the MLP gives 0, as a multiple of the contrast."""
 ANCHOR_CONTRAST, ANCHOR_COLOUR_CONTRAST = 0.7, 0.1
-"""They stand in for the contrast of an anchor's first channel, and for that of its others."""
+"""They stand in for the contrast of an anchor's first channel, and for that of its colour differences."""
 LOG_SCALE_RANGE = -7.0, 3.0
 
 
@@ -81,16 +80,8 @@ class CoarseToFineNumbers(CoarseToFine):
     ) -> tfd.Distribution:
         x = x if len(grid.x_positions) else None
         lattice = self.lattice(grid, with_x=x is not None)
-        units = Units(shift[0], scale[0], rounded=not self.continuous)
+        units = Units(shift[: grid.channels], scale[: grid.channels], pixels=not self.continuous)
         return NumbersByLevel(lattice, outputs, layer, x, linear, units, surrounding=2 * len(grid.shape))
-
-    def scaling(self, arrays: Sequence[np.ndarray], standardize: bool) -> Scaling:
-        """One shift and one scale for all values, since neighbours are compared with each other."""
-        if not (standardize and arrays):
-            return (0.0, 1.0) if self.continuous else (127.5, 64.0)
-        means, deviations = moments(arrays)
-        spread = math.sqrt(np.mean(deviations**2) + np.var(means))
-        return float(means.mean()), (spread or 1.0) if self.continuous else max(spread, 1.0)
 
 
 @register
@@ -100,13 +91,33 @@ class CoarseToFineBytes(CoarseToFineNumbers):
 
     support = "byte"
 
+    def scaling(self, arrays: Sequence[np.ndarray], standardize: bool) -> Scaling:
+        """One shift and one scale for all values, since neighbours and channels are compared with each other."""
+        if not (standardize and arrays):
+            return 127.5, 64.0
+        (shift,), (scale,) = _pooled_moments(arrays, 1)
+        return shift, max(scale, 1.0)
+
 
 @register
 @dataclasses.dataclass(frozen=True)
 class CoarseToFineReals(CoarseToFineNumbers):
-    """Real values that are all in one unit."""
+    """Real values. Each channel may have a unit of its own."""
 
     continuous: ClassVar[bool] = True
+
+    def scaling(self, arrays: Sequence[np.ndarray], standardize: bool, *, grid: Grid) -> Scaling:  # type: ignore[override]
+        """One shift and one scale for each channel, since neighbours are compared with each other."""
+        if not (standardize and arrays):
+            return 0.0, 1.0
+        shift, scale = _pooled_moments(arrays, grid.channels)
+        return np.resize(shift, grid.size), np.resize(np.where(scale > 0, scale, 1), grid.size)
+
+
+def _pooled_moments(arrays: Sequence[np.ndarray], channels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's mean and deviation over all rows and pixels."""
+    means, deviations = (each.reshape(-1, channels) for each in moments(arrays))
+    return means.mean(0), np.sqrt(np.square(deviations).mean(0) + means.var(0))
 
 
 class NumbersMLP(PixelMLP):
@@ -123,24 +134,33 @@ class NumbersMLP(PixelMLP):
 
 
 class Units(NamedTuple):
-    """The distribution is of bytes if `rounded`, and otherwise of values that are in standard units already."""
+    """Each channel's shift and scale.
+
+    The distribution is of bytes if `pixels`, and otherwise of standardised values.
+    """
 
     shift: tf.Tensor
     scale: tf.Tensor
-    rounded: bool
+    pixels: bool
 
     def standardise(self, values: tf.Tensor) -> tf.Tensor:
-        return (values - self.shift) / self.scale
+        """Values in the user's units, (channels, ...)."""
+        by_channel = [-1, *[1] * (values.shape.rank - 1)]
+        return (values - tf.reshape(self.shift, by_channel)) / tf.reshape(self.scale, by_channel)
 
     def standard(self, values: tf.Tensor) -> tf.Tensor:
         """Values of the distribution, in standard units."""
-        return self.standardise(values) if self.rounded else values
+        return (values - self.shift[0]) / self.scale[0] if self.pixels else values
+
+    def decorrelated(self, standard: tf.Tensor) -> tf.Tensor:
+        """Of pixels: red, green less red, and blue less green."""
+        return tf.concat([standard[:1], standard[1:] - standard[:-1]], 0) if self.pixels else standard
 
     def logistic(self, loc: tf.Tensor, log_scale: tf.Tensor) -> tfd.Distribution:
         """From parameters in standard units."""
         spread = tf.exp(tf.clip_by_value(log_scale, *LOG_SCALE_RANGE))
-        if self.rounded:
-            return PixelLogistic(self.shift + self.scale * loc, self.scale * spread)
+        if self.pixels:
+            return PixelLogistic(self.shift[0] + self.scale[0] * loc, self.scale[0] * spread)
         return tfd.Logistic(loc, spread)
 
 
@@ -165,17 +185,18 @@ class NumbersByLevel(LevelByLevel):
         self._expected = tf.concat([self._empty_canvas(tuple(linear.shape[:-1])), expected], -1)
 
     def _on_canvas(self, values: tf.Tensor) -> tf.Tensor:
-        return _channel_differences(self._units.standard(values))
+        return self._units.decorrelated(self._units.standard(values))
 
     def _x_on_canvas(self, values: tf.Tensor) -> tf.Tensor:
-        return _channel_differences(self._units.standardise(values))
+        return self._units.decorrelated(self._units.standardise(values))
 
     def _regression(self, pixels: np.ndarray, linear: tf.Tensor) -> tf.Tensor:
-        return _channel_differences(channels_first(linear, self._lattice().columns(pixels)))
+        return self._units.decorrelated(channels_first(linear, self._lattice().columns(pixels)))
 
     def _anchors(self, batch: tuple[int, ...]) -> "PixelMixture":
         lattice, ones = self._lattice(), [1] * (len(batch) + 1)
-        contrast = tf.constant([ANCHOR_CONTRAST] + [ANCHOR_COLOUR_CONTRAST] * (lattice.channels - 1))
+        of_later_channels = ANCHOR_COLOUR_CONTRAST if self._units.pixels else ANCHOR_CONTRAST
+        contrast = tf.constant([ANCHOR_CONTRAST] + [of_later_channels] * (lattice.channels - 1))
         contrast = tf.reshape(contrast, [-1, *ones])
         regression = broadcast_batch(self._regression(lattice.anchors, self._linear), batch)
         centre = regression + contrast * broadcast_batch(self._location, batch)
@@ -209,18 +230,13 @@ class NumbersByLevel(LevelByLevel):
         return tf.reduce_sum(neighbours[: self._surrounding], 0) / np.maximum(present.sum(0), 1)
 
 
-def _channel_differences(values: tf.Tensor) -> tf.Tensor:
-    """Red, green less red, and blue less green."""
-    return tf.concat([values[:1], values[1:] - values[:-1]], 0)
-
-
 class PixelMixture:
     """A mixture of logistics for each pixel, whose channels share the choice of component.
 
     A channel also leans on the residuals of the channels before it: green on red's, and blue on both.
 
     Args:
-        centre, contrast: What the components vary around, and in what unit, for the channels' differences.
+        centre, contrast: What the components vary around, and in what unit, once the channels are decorrelated.
         shape: Each component's logit, its shifts, its log-scales and its leans, (any, ..., pixels).
     """
 
@@ -267,8 +283,9 @@ class PixelMixture:
         """Each component's location for the channel after these."""
         loc, previous = self._locs[len(earlier)], 0.0
         for lean, value, expected in zip(self._leans[len(earlier)], earlier, self._locs, strict=False):
-            difference, previous = self._units.standard(value) - previous, self._units.standard(value)
-            loc += lean * (difference - expected)
+            standard = self._units.standard(value)
+            loc += lean * (standard - previous - expected)
+            previous = standard if self._units.pixels else 0.0
         return previous + loc
 
     def _averaged(self, weights: tf.Tensor, earlier: Sequence[tf.Tensor]) -> tfd.Distribution:
