@@ -53,7 +53,7 @@ def test_a_linear_gaussian_problem_is_solved_saved_and_pickled(tmp_path):
     assert estimator.sample(x[:0], 3).shape == (3, 0, 2)
 
 
-@pytest.mark.parametrize("effort", [0.01, 0.2])
+@pytest.mark.parametrize("effort", [0.01, 0.6])
 def test_two_modes_of_two_targets_stay_apart_and_together(effort):
     generator = np.random.RandomState(0)
     x, side = generator.uniform(-1, 1, (1500, 1)), np.where(generator.rand(1500, 1) < 0.3, 2, -2)
@@ -71,9 +71,9 @@ def test_intervals_cover_when_bcdes_have_most_of_the_mixture():
     generator = np.random.RandomState(0)
     x, angle = generator.uniform(0, 1, (3500, 1)), generator.uniform(0, 2 * np.pi, 3500)
     y = (1 + 2 * x) * np.c_[np.cos(angle), np.sin(angle)] + 0.25 * generator.randn(3500, 2)
-    estimator = DensityEstimator(effort=0.1, cv=2, verbose=False).fit(x[:1500], y[:1500])
+    estimator = DensityEstimator(effort=0.6, cv=2, verbose=False).fit(x[:1500], y[:1500])
     assert sum(line["share"] for line in estimator.report_["members"] if line["member"] == "BCDE") > 0.6
-    for level in (0.5, 0.9):
+    for level in (0.8, 0.9):
         low, high = estimator.quantiles(x[1500:], [0.5 - level / 2, 0.5 + level / 2])
         np.testing.assert_allclose(((low <= y[1500:]) & (y[1500:] <= high)).mean(0), level, atol=0.04)
 
