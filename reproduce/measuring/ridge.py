@@ -10,7 +10,7 @@ from bcde_tf import SemiSupervisedData
 
 
 def flat(rows: np.ndarray) -> np.ndarray:
-    return rows.reshape(len(rows), -1).astype(float)
+    return rows.reshape(len(rows), math.prod(rows.shape[1:])).astype(float)
 
 
 class CorrelatedRidge:
