@@ -3,7 +3,7 @@
 import math
 import numbers
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,26 @@ def require(
             raise ValueError(f"{name} has {block[row, column]} in row {start + row}, column {column}: {rule}")
 
 
+def refuse_containers(name: str, values: Any) -> None:
+    """Say what it is, for the things that NumPy would take for one object."""
+    if hasattr(values, "toarray"):
+        raise ValueError(f"{name} is a sparse matrix, which is not supported: convert it with toarray()")
+    if hasattr(values, "dense_shape"):
+        raise ValueError(f"{name} is a sparse tensor, which is not supported: convert it with tf.sparse.to_dense")
+    if hasattr(values, "element_spec"):
+        raise ValueError(
+            f"{name} is a tf.data.Dataset, where an array is needed: SemiSupervisedData.from_datasets reads such sets"
+        )
+    if isinstance(values, Mapping):
+        raise ValueError(
+            f"{name} is a mapping with the keys {list(values)[:5]}, where an array is needed: pick an entry, or make a "
+            "data frame of them"
+        )
+
+
 def as_rows(name: str, values: ArrayLike, shape: Shape | None = None, blanks: bool = False) -> np.ndarray:
     """Return finite real numbers, or NaN if `blanks`, in rows of `shape` if given. Arrays are not copied."""
+    refuse_containers(name, values)
     if isinstance(values, np.ma.MaskedArray) and values.ndim:
         require(name, np.ma.getmaskarray(values), np.logical_not, "masked values are not supported")
     try:

@@ -10,6 +10,8 @@ ADDED: dict[str, Any] = {
     "pretrain_learning_rate": None,
     "whiten": 0.0,
     "whiten_x": 0.0,
+    "raw_inputs": [],
+    "augment": None,
 }
 """Each such setting, with the value that gives the behaviour from before it existed."""
 

@@ -131,8 +131,20 @@ def own_network(directory):
     encoder = tf_keras.Model(given, tf_keras.layers.Add()([given, hidden]))
     decoder = tf_keras.Sequential([tf_keras.layers.Dense(4), tf_keras.layers.BatchNormalization()])
     rows = data("real")
-    model = bcde_tf.BCDE.for_data(rows, x_encoder=encoder, y_decoder=decoder, **TINY)
+    model = bcde_tf.BCDE.for_data(rows, x_encoder=encoder, y_decoder=decoder, from_scratch=True, **TINY)
     return bcde_tf.HybridTrainer(model, rows, epochs=4, validate_every=1, directory=directory, **QUICK)
+
+
+def halves():
+    """The rows of `stored/coarse-to-fine-v3`: the first three readings of short series, and the next five."""
+    series = np.random.RandomState(4).randn(40, 8, 2).cumsum(1)
+    return series[:, :3], series[:, 3:]
+
+
+def labelled():
+    """The rows of `stored/frozen-v3`, whose encoder has a frozen part and whose y is a real value and a class."""
+    x = 50 + 9 * np.random.RandomState(5).randn(40, 3)
+    return x, np.c_[x[:, 0] - x[:, 1], np.arange(40) % 3 + 4]
 
 
 @tf_keras.saving.register_keras_serializable("stored")

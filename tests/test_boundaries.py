@@ -91,7 +91,7 @@ def test_private_names_stay_with_their_owners():
             ):
                 reached.add((path.name, ast.unparse(node.value)))
     # A BJDE is made from the insides of its BCDE, and a few classes work on other instances of their own.
-    # openpyxl has no public way to a streamed sheet's merged cells.
+    # openpyxl has no public way to a streamed sheet's merged cells, and tf.data none to a pipeline's steps.
     assert reached == {
         ("randomness.py", "backend"),
         ("randomness.py", "layer"),
@@ -99,6 +99,7 @@ def test_private_names_stay_with_their_owners():
         ("bjde.py", "model"),
         ("container.py", "other"),
         ("estimator.py", "cls(**fitted.params)"),
+        ("datasets.py", "dataset"),
         ("workbooks.py", "sheet"),
     }
 

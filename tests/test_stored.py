@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import tf_keras
 from helpers import make
-from stored_runs import PHOTO_FLAGS, RUNS, arrays, own_network, survey, table, weighted, write_photos
+from stored_runs import PHOTO_FLAGS, RUNS, arrays, halves, labelled, own_network, survey, table, weighted, write_photos
 
 import bcde_tf
 from bcde_tf.cli.main import main
@@ -103,6 +103,21 @@ def assert_answers_as_stored(name, x, y):
     np.testing.assert_allclose(model.sample(x, 2, seed=0), expected["sample"], rtol=1e-4)
 
 
+@pytest.mark.parametrize(("name", "rows"), [("coarse-to-fine-v3", halves), ("frozen-v3", labelled)])
+def test_model_version_3(name, rows):
+    assert_answers_as_stored(name, *(part[:4] for part in rows()))
+
+
+def test_estimator_and_its_directory_version_4(tmp_path):
+    (estimator, expected), (x, y) = opened("arrays-v4"), arrays()
+    y = y[:, 0, 0]
+    np.testing.assert_allclose(estimator.quantiles(x[:8], [0.05, 0.5, 0.95]), expected["quantiles"], rtol=1e-4)
+    np.testing.assert_allclose(estimator.log_prob(x[:8], y[:8]), expected["log_prob"], rtol=1e-4)
+    shutil.copy(STORED / "arrays-v4/fit.json", tmp_path)
+    with pytest.raises(ValueError, match="its seed differs"):
+        bcde_tf.DensityEstimator(effort=0.1, seed=1, directory=tmp_path, verbose=False).fit(x, y)
+
+
 def test_a_released_photo_model_answers_completes_and_resumes_alike(tmp_path):
     images, run = write_photos(tmp_path / "photos"), tmp_path / "run"
     assert_answers_as_stored("photos-v2", images[:4, :4], images[:4, 4:])
@@ -117,7 +132,11 @@ def test_a_released_model_with_networks_of_its_own_answers_and_resumes_alike(tmp
     shutil.copy(STORED / "own-network-v2/checkpoint.npz", tmp_path)
     trainer = own_network(tmp_path)
     assert_answers_as_stored("own-network-v2", *trainer.data.validation)
-    np.testing.assert_allclose(trainer.fit()["loss"], opened("own-network-v2")[1]["losses"], rtol=1e-3)
+    losses, released = trainer.fit()["loss"], opened("own-network-v2")[1]["losses"]
+    assert losses[:2] == list(released[:2])
+    # The release left out the encoders' L2 penalty.
+    penalty = sum(float(sum(network.losses)) for model in (trainer.model, trainer.joint) for network in model.layers)
+    assert losses[3] - released[3] == pytest.approx(penalty, rel=0.1)
 
 
 def test_a_released_estimator_with_a_likelihood_of_its_own_answers_as_its_many_draws_did():

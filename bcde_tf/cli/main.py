@@ -12,7 +12,7 @@ from bcde_tf.cli.errors import run_command
 from bcde_tf.files import as_path
 from bcde_tf.methods import METHODS
 
-LIKELIHOODS = ("bernoulli", "gaussian", "discretized_logistic", "counts", "coarse_to_fine")
+LIKELIHOODS = ("bernoulli", "gaussian", "discretized_logistic", "counts", "categorical", "coarse_to_fine")
 KINDS = (
     "real, positive, LOW..HIGH, whole, count, category or date; "
     "or how cells are written: decimal-point, decimal-comma, day-first or month-first"

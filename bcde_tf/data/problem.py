@@ -205,8 +205,9 @@ class Side:
 
 
 def _is_a_block(array: np.ndarray, options: Options) -> bool:
-    """Bytes are pixels. Those, bits, memory maps and very wide arrays are used as they are."""
-    special = array.dtype in (np.uint8, np.bool_) or isinstance(array, np.memmap)
+    """Several bytes are pixels. Those, bits, memory maps and very wide arrays are used as they are."""
+    pixels = array.dtype == np.uint8 and math.prod(array.shape[1:]) > 1
+    special = pixels or array.dtype == bool or isinstance(array, np.memmap)
     return (special and not options.kinds) or math.prod(array.shape[1:]) > MAX_COLUMNS
 
 

@@ -59,6 +59,11 @@ class Likelihood(abc.ABC):
         return "real" if self.continuous else "other"
 
     @property
+    def output_width(self) -> int:
+        """How many numbers each of `outputs` has for each value. They stand together."""
+        return 1
+
+    @property
     @abc.abstractmethod
     def outputs(self) -> tuple[str, ...]:
         """Names of the numbers that a decoder gives for each value."""
@@ -81,7 +86,10 @@ class Likelihood(abc.ABC):
         """
 
     def as_mixture(self, distribution: tfd.Distribution) -> list[Component] | None:
-        """`distribution` as a mixture for each value, which gives exact quantiles. With None, they come from draws."""
+        """`distribution` as a mixture for each value, which gives exact quantiles. With None, they come from draws.
+
+        For a distribution of a row, these are its marginals.
+        """
         return None
 
     def make_layer(self, grid: Grid) -> tf_keras.layers.Layer | None:
@@ -90,6 +98,10 @@ class Likelihood(abc.ABC):
 
     def decoded(self, grid: Grid) -> np.ndarray | None:
         """If z explains only some values of a row: those, in the order in which the decoder is to give them."""
+        return None
+
+    def for_encoders(self, values: tf.Tensor) -> tf.Tensor | None:
+        """What our encoders read of rows (n, size) in the user's units, (n, any), if not their scaled values."""
         return None
 
     def check(self, name: str, array: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from bcde_tf.likelihoods.rows import covers_row
 
 BATCH = (2, 3)
 """Draws of z, and rows."""
+SAMPLES = 400
 
 
 class Form(NamedTuple):
@@ -22,10 +23,12 @@ class Form(NamedTuple):
     Attributes:
         covers_row: Whether it is a distribution of all its values together.
         closed: Whether it has components. Otherwise it is answered from draws.
+        features: How many our encoders read in place of its values, or 0.
     """
 
     covers_row: bool
     closed: bool
+    features: int
 
 
 _known: dict[tuple[object, ...], Form] = {}
@@ -60,7 +63,7 @@ def _try(group: Group) -> Form:
     _check_declarations(group)
     # Positive, since a likelihood may take an output for a scale as it is.
     generator = np.random.default_rng(0)
-    shape = (*BATCH, len(group.decoded))
+    shape = (*BATCH, len(group.decoded) * likelihood.output_width)
     outputs = [tf.constant(generator.uniform(0.2, 1.0, shape), tf.float32) for _ in likelihood.outputs]
     x = tf.ones([BATCH[1], group.grid.x_size]) if group.grid.x_size else None
     offered = {"layer": likelihood.make_layer(group.grid), "x": x, "linear": tf.zeros([BATCH[1], group.size])}
@@ -75,11 +78,14 @@ def _try(group: Group) -> Form:
     log_prob = distribution.log_prob(draws)
     distribution.mode()
     components = likelihood.as_mixture(distribution)
-    if components is not None:
-        if covers_row(distribution):
-            raise ValueError("as_mixture describes each value by itself, so it cannot describe a whole row")
+    if components is not None and likelihood.support not in ("real", *DISCRETE):
+        raise ValueError("as_mixture needs a support that is real or discrete")
+    if components is not None and covers_row(distribution):
+        _check_marginals(likelihood, components, tf.cast(distribution.sample(SAMPLES, seed=(0, 1)), tf.float32).numpy())
+    elif components is not None:
         _check_components(likelihood, components, draws.numpy(), log_prob.numpy())
-    return Form(covers_row(distribution), components is not None)
+    features = likelihood.for_encoders(draws[0])
+    return Form(covers_row(distribution), components is not None, 0 if features is None else features.shape[-1])
 
 
 def _check_declarations(group: Group) -> None:
@@ -107,8 +113,6 @@ def _check_components(
     likelihood: Likelihood, components: list[Component], values: np.ndarray, log_prob: np.ndarray
 ) -> None:
     """They must give the values the probabilities that the distribution gives them."""
-    if likelihood.support not in ("real", *DISCRETE):
-        raise ValueError("as_mixture needs a support that is real or discrete")
     total = np.zeros(values.shape)
     for loc, scale, log_weight in (map(np.asarray, Component(*each)) for each in components):
         if likelihood.continuous:
@@ -119,6 +123,20 @@ def _check_components(
         total += np.exp(log_weight) * each
     if not np.allclose(total, np.exp(log_prob), rtol=1e-2, atol=1e-6):
         raise ValueError("the components of as_mixture are not those of its distribution")
+
+
+def _check_marginals(likelihood: Likelihood, components: list[Component], samples: np.ndarray) -> None:
+    """Their cdf at the first sample must be the share of samples up to it."""
+    values, total = samples[0].astype(np.float64), np.zeros(samples.shape[1:])
+    for loc, scale, log_weight in (map(np.asarray, Component(*each)) for each in components):
+        if likelihood.continuous:
+            total += np.exp(log_weight) * special.ndtr((values - loc) / scale)
+        else:
+            total += np.exp(log_weight) * special.expit(
+                (_cells(Support.of(likelihood.support), values)[1] - loc) / scale
+            )
+    if abs(total - (samples <= samples[0]).mean(0)).max() > 3 / np.sqrt(SAMPLES):
+        raise ValueError("the components of as_mixture are not the marginals of its distribution")
 
 
 def _cells(support: Support, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -86,4 +86,9 @@ def logistic_cell(a: tf.Tensor, b: tf.Tensor, width: tf.Tensor) -> tuple[tf.Tens
 
 
 def _nearest_pixel(value: tf.Tensor) -> tf.Tensor:
-    return tf.clip_by_value(tf.round(value), 0, 255)
+    return tf.clip_by_value(straight_through(tf.round(value), value), 0, 255)
+
+
+def straight_through(rounded: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """`rounded`, with the gradient of the value that it was rounded from."""
+    return tf.stop_gradient(rounded) + tf.where(tf.math.is_finite(value), value - tf.stop_gradient(value), 0)

@@ -9,7 +9,7 @@ from tensorflow_probability import distributions as tfd
 
 from bcde_tf.likelihoods.base import register
 from bcde_tf.likelihoods.mixtures import MixtureLikelihood
-from bcde_tf.likelihoods.pixels import logistic_cell
+from bcde_tf.likelihoods.pixels import logistic_cell, straight_through
 
 
 @register
@@ -66,4 +66,7 @@ class RoundedLogistic(tfd.Distribution):
         return self._round(self.loc)
 
     def _round(self, value: tf.Tensor) -> tf.Tensor:
-        return tf.floor(tf.square(tf.nn.relu(value))) if self._root else tf.round(value)
+        if not self._root:
+            return straight_through(tf.round(value), value)
+        square = tf.square(tf.nn.relu(value))
+        return straight_through(tf.floor(square), square)

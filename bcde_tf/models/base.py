@@ -1,8 +1,9 @@
 """What the conditional models and the joint one share: two spaces, networks by name, and a plain config."""
 
+import copy
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from bcde_tf.data.grid import Grid, as_mask, mask_as_text
 from bcde_tf.likelihoods.choosing import LikelihoodsLike, as_likelihoods
 from bcde_tf.likelihoods.groups import Likelihoods
 from bcde_tf.models import configs
+from bcde_tf.models.bodies import Template
 from bcde_tf.models.contract import Parts
 from bcde_tf.models.networks import Network, NetworkFactory, check_precision
 from bcde_tf.models.space import Space
@@ -55,8 +57,10 @@ class LatentModel(Storable):
             a list of those, one for each column.
         hidden_size: The width of the MLPs.
         latent_size: The size of each stochastic layer.
-        x_encoder, y_encoder, x_decoder, y_decoder: `tf_keras` layers in place of the MLPs. Each is a template:
-            a network that needs it gets a copy of its config, with new weights.
+        x_encoder, y_encoder, x_decoder, y_decoder: `tf_keras` layers in place of the MLPs. Each network that
+            needs one gets a copy, with the weights that it has. An encoder that has any gets rows in the user's units.
+        from_scratch: Take only their configs: each copy gets new weights, and encoders get scaled rows.
+        raw_inputs: The sides whose encoders get the user's units. A file states them, since it holds no template.
         whiten, whiten_x: How far the Gaussian columns of y and of x are decorrelated inside the model, from 0 to 1.
         x_layout, y_layout: The fields of a `Layout`, which `for_data` takes from data frames.
         mask: If x and y are parts of one image or series, a boolean array over it that is true on x.
@@ -77,6 +81,8 @@ class LatentModel(Storable):
         y_encoder: Layer | None = None,
         x_decoder: Layer | None = None,
         y_decoder: Layer | None = None,
+        from_scratch: bool = False,
+        raw_inputs: Sequence[str] | None = None,
         whiten: float = 0.0,
         whiten_x: float = 0.0,
         x_layout: Mapping[str, Any] | None = None,
@@ -94,11 +100,11 @@ class LatentModel(Storable):
                 f"the model would have about {parameters:,} parameters, over the limit of {MAX_PARAMETERS:,}: "
                 "lower hidden_size or latent_size, or use smaller examples"
             )
-        bodies = {}
+        bodies, from_scratch = {}, checks.flag("from_scratch", from_scratch)
         for role, body in zip(BODIES, (x_encoder, y_encoder, x_decoder, y_decoder), strict=True):
             if isinstance(body, Layer):
                 check_precision(role, body)
-                bodies[role] = configs.to_config(role, body)
+                bodies[role] = Template(role, body, from_scratch)
             elif body is not None:
                 raise ValueError(f"{role} must be a layer of tf_keras (tf.keras is Keras 3), not {type(body).__name__}")
         whiten_x, whiten = checks.real("whiten_x", whiten_x, 1), checks.real("whiten", whiten, 1)
@@ -108,13 +114,18 @@ class LatentModel(Storable):
             x_grid, y_grid = Grid.of_mask(mask, math.prod(x_shape), math.prod(y_shape))
         x_likelihood = as_likelihoods("x_likelihood", x_likelihood)
         y_likelihood = as_likelihoods("y_likelihood", y_likelihood)
-        x = Space(x_shape, x_likelihood, "x", whiten_x, Layout(**x_layout or {}), x_grid, "x_encoder" in bodies)
-        y = Space(y_shape, y_likelihood, "y", whiten, Layout(**y_layout or {}), y_grid, "y_encoder" in bodies)
-        factory = NetworkFactory(x, y, hidden, latent, bodies, checks.random_seed(seed))
+        encoders: dict[str, Any] = {}
+        for side in "xy":
+            template = bodies.get(f"{side}_encoder")
+            is_built = template and (template.is_built if raw_inputs is None else side in raw_inputs)
+            encoders[side] = "built" if is_built else "unbuilt" if template else "ours"
+        x = Space(x_shape, x_likelihood, "x", whiten_x, Layout(**x_layout or {}), x_grid, encoders["x"])
+        y = Space(y_shape, y_likelihood, "y", whiten, Layout(**y_layout or {}), y_grid, encoders["y"])
+        factory = NetworkFactory(x, y, hidden, latent, bodies, checks.random_seed(seed), from_scratch)
         self._start(factory, notes, None if mask is None else mask_as_text(mask))
 
     def _start(self, factory: NetworkFactory, notes: str, mask: str | None) -> None:
-        super().__init__(name=type(self).__name__.lower())
+        super().__init__(name=type(self).__name__.lower(), autocast=False)
         self._x, self._y, self._factory = factory.x, factory.y, factory
         self.notes, self._mask = str(notes), mask
 
@@ -161,15 +172,17 @@ class LatentModel(Storable):
             "mask": self._mask,
             "notes": self.notes,
             "seed": self._factory.seed,
-            **self._factory.bodies,
+            **self._factory.config_of_bodies(),
             **self._variant(),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        """An option that an older format lacks takes the constructor's default, which is the older behaviour."""
-        options = dict(config)
-        archives.check_version("the model", options.pop("format_version", None), FORMAT_VERSION)
+        """An option that an older format lacks gets the value that gives the older behaviour."""
+        options = copy.deepcopy(config)
+        archives.check_version("the model", options.get("format_version"), FORMAT_VERSION)
+        if options.pop("format_version") < 3:
+            options["from_scratch"] = True
         configs.check_config("the model", options)
         for name in options.keys() & {"x_likelihood", "y_likelihood", *BODIES}:
             options[name] = tf_keras.saving.deserialize_keras_object(options[name], safe_mode=True)

@@ -12,20 +12,21 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from bcde_tf import checks
-from bcde_tf.data.arrays.container import SemiSupervisedData
+from bcde_tf import checks, files
+from bcde_tf.data.arrays.container import HOW_TO_MAKE_ONE, SemiSupervisedData
 from bcde_tf.data.grid import Grid
 from bcde_tf.data.images.tasks import ImageTask
 from bcde_tf.likelihoods.choosing import LikelihoodsLike, as_likelihoods, name_that_suits
 from bcde_tf.likelihoods.groups import Groups
 from bcde_tf.likelihoods.rows import RowDistribution
-from bcde_tf.models import member, photos
+from bcde_tf.models import exporting, member, photos
 from bcde_tf.models.base import LatentModel
 from bcde_tf.models.decoding import Decoder
 from bcde_tf.models.distributions import Noise, centre, draw, no_noise, sample, stateless_noise, tfd
 from bcde_tf.models.importance import Estimator, ImportanceSampler
 from bcde_tf.models.ladder import Estimate
 from bcde_tf.models.space import Observed, as_tensor_type
+from bcde_tf.models.tensors import ConditionalDistribution, Programs
 from bcde_tf.predictive import DRAWS
 from bcde_tf.predictive.distribution import PredictiveDistribution
 
@@ -40,6 +41,7 @@ class ConditionalModel(LatentModel, abc.ABC):
         self._sampler = ImportanceSampler(lambda pairs: self._estimator(pairs["x"], pairs["y"], False))
         # Made at its first use. It keeps the compiled programs, which read the weights as they are at each call.
         self._decoder = functools.cache(lambda: Decoder(self))
+        self._programs = Programs(self, self._sampler)
 
     @classmethod
     def for_data(
@@ -59,13 +61,15 @@ class ConditionalModel(LatentModel, abc.ABC):
             **options: Those of the constructor.
         """
         if not isinstance(data, SemiSupervisedData):
-            raise ValueError(f"data must be a SemiSupervisedData, not {type(data).__name__}")
+            raise ValueError(f"data must be a SemiSupervisedData, not {type(data).__name__}{HOW_TO_MAKE_ONE}")
         options = photos.model_defaults(data) | options
         chosen = {}
         for side, likelihood in (("x", x_likelihood), ("y", y_likelihood)):
             name, arrays = f"{side}_likelihood", data.as_given(side)
+            # An x is never drawn, and whitening needs Gaussians.
+            large_counts = side == "y" and not options.get("whiten")
             if likelihood is None:
-                likelihood = chosen[name] = options.get(name) or name_that_suits(list(arrays.values()))
+                likelihood = chosen[name] = options.get(name) or name_that_suits(list(arrays.values()), large_counts)
             options[name] = as_likelihoods(name, likelihood, list(arrays.values()))
             options.setdefault(f"{side}_layout", dataclasses.asdict(data.layouts[side]))
             for array_name, array in arrays.items():
@@ -87,6 +91,44 @@ class ConditionalModel(LatentModel, abc.ABC):
             report = ", ".join(f"{name}={value!r}" for name, value in chosen.items())
             logging.getLogger("bcde_tf").warning("Chosen from the data: %s", report)
         return model
+
+    def __call__(self, x: Any, *arguments: Any, **options: Any) -> ConditionalDistribution:
+        """Arrays and frames are checked, as in every other method. Of a tensor, only the shape can be."""
+        checks.refuse_containers("x", x)
+        rows = x if tf.is_tensor(x) else as_tensor_type(self._x.check("x", x))
+        return super().__call__(tf.convert_to_tensor(rows), *arguments, **options)
+
+    def call(
+        self,
+        x: tf.Tensor,
+        importance_samples: int = 100,
+        *,
+        n_samples: int = DRAWS,
+        seed: int = 0,
+        jit_compile: bool | None = None,
+    ) -> ConditionalDistribution:
+        """p(y | x) as a TFP distribution in the user's units, whose `log_prob` is the importance-weighted bound.
+
+        Args:
+            n_samples: The draws of z over which its `mean` averages.
+            seed: Decides those and the importance samples.
+        """
+        if {tuple(x.shape[1:]), self._x.shape} == {(), (1,)}:
+            x = tf.reshape(x, [-1, *self._x.shape])
+        if not x.shape.rank or not x.shape[1:].is_compatible_with(self._x.shape):
+            raise ValueError(f"x has the shape {x.shape}, where rows of the shape {self._x.shape} are expected")
+        return ConditionalDistribution(
+            self._programs,
+            tf.ensure_shape(x, [None, *self._x.shape]),
+            checks.importance_samples("importance_samples", importance_samples),
+            checks.integer("n_samples", n_samples, 1, 10_000),
+            checks.random_seed(seed),
+            self.parts.suits_xla if jit_compile is None else checks.flag("jit_compile", jit_compile),
+        )
+
+    def export(self, folder: files.PathLike, **options: Any) -> None:
+        """Write a SavedModel with the signatures `mean`, `sample` and `log_prob`. The options are those of `call`."""
+        exporting.export(self.parts, functools.partial(self.call, **options), files.as_path(folder))
 
     def log_prob(
         self,
@@ -126,7 +168,7 @@ class ConditionalModel(LatentModel, abc.ABC):
             given: Values of y that are known, with NaN for the others. The result is conditional on them.
             n_samples, seed: About how many draws of z it mixes, and which.
         """
-        return PredictiveDistribution(member.as_mixture(self._decoder()), x, given, n_samples, seed)
+        return member.ModelDistribution(member.as_mixture(self._decoder()), x, given, n_samples, seed)
 
     def mean(self, x: ArrayLike, n_samples: int = DRAWS, *, seed: int = 0) -> np.ndarray:
         """The mean of p(y | x), (n, ...)."""

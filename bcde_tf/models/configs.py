@@ -8,6 +8,22 @@ import tf_keras
 _MODULES = {"layers", "initializers", "regularizers", "constraints"}
 _MODELS = {"Sequential", "Functional"}
 _MARKERS = {"__tuple__", "__numpy__", "__tensor__"}
+_OPERATION_LAYERS = {"TFOpLambda", "SlicingOpLambda"}
+_OPERATIONS_BY_PREFIX = {
+    "": """broadcast_to cast clip_by_value concat einsum expand_dims identity norm ones_like pad repeat reshape reverse
+        roll split stack stop_gradient tensordot tile unstack where zeros_like""",
+    "__operators__.": "add eq getitem ne",
+    "compat.v1.": "gather norm pad shape squeeze transpose",
+    "image.": "resize",
+    "linalg.": "matmul matvec",
+    "math.": """abs add add_n cos cumsum divide erf exp floor greater greater_equal l2_normalize less less_equal log
+        log1p maximum minimum multiply negative pow rsqrt sigmoid sign sin softplus sqrt square subtract tanh
+        truediv""",
+    "math.reduce_": "logsumexp max mean min prod std sum variance",
+    "nn.": "elu gelu leaky_relu log_softmax relu relu6 selu silu softmax",
+}
+_OPERATIONS = {prefix + name for prefix, names in _OPERATIONS_BY_PREFIX.items() for name in names.split()}
+"""Arithmetic in a functional model is stored as the name of a TensorFlow function. These only compute."""
 _CODE_CARRIERS = ("Lambda", "TFSMLayer", "TorchModuleWrapper")
 # Libraries that fill Keras's registry when they are imported, without the user's asking.
 _LIBRARIES = ("tensorflow", "tf_keras.", "keras.")
@@ -29,6 +45,11 @@ def check_config(name: str, config: Any) -> None:
     """Keras's safe mode still imports any module that a config names, and builds any registered class."""
     if isinstance(config, dict):
         if ("class_name" in config or "module" in config) and not _is_known(config):
+            if config.get("class_name") in _OPERATION_LAYERS:
+                raise ValueError(
+                    f"{name} uses the operation tf.{str(_operation(config))[:80]}, which is not among those that a "
+                    "file may name: put it in a registered layer of your own"
+                )
             what = config.get("config") if config.get("class_name") == "function" else config.get("class_name")
             raise ValueError(
                 f"{name} uses {str(what)[:80]}, which is neither a stock tf_keras class nor registered by your program "
@@ -53,11 +74,20 @@ def _is_known(config: dict[str, Any]) -> bool:
     if class_name in _MARKERS:
         return "module" not in config
     package, _, module = str(config.get("module", "keras.layers")).partition(".")
+    if package in ("keras", "tf_keras") and class_name in _OPERATION_LAYERS:
+        return module in ("layers", "src.layers.core.tf_op_layer") and _operation(config) in _OPERATIONS
+    if package in ("keras", "tf_keras") and class_name == "AddLoss":
+        return module in ("layers", "src.engine.base_layer")
     if package not in ("keras", "tf_keras") or any(word in class_name for word in _CODE_CARRIERS):
         return False
     if class_name in _MODELS:
         return module in ("", "src.engine.functional", "layers")
     return module in _MODULES and isinstance(getattr(getattr(tf_keras, module), class_name, None), type)
+
+
+def _operation(config: dict[str, Any]) -> str:
+    inner = config.get("config")
+    return str(inner.get("function")) if isinstance(inner, dict) else ""
 
 
 def _is_users(registered: Any) -> bool:

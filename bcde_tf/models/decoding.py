@@ -43,10 +43,15 @@ class Decodable(Protocol):
 
 
 class Decoded(NamedTuple):
-    """p(y | z) of each column, and the log-weight that makes each draw stand for one from p(z | x), (rows, draws)."""
+    """p(y | z) of each column, and the log-weight that makes each draw stand for one from p(z | x), (rows, draws).
+
+    Attributes:
+        points: For each column, whether its components are samples.
+    """
 
     mixtures: Mixtures
     log_weight: np.ndarray
+    points: np.ndarray
 
 
 class Task(NamedTuple):
@@ -63,23 +68,28 @@ class Task(NamedTuple):
     shared_points: bool
     xla: bool
 
+    def needs_points(self, group: Group) -> bool:
+        """The components of a whole row are only its marginals, which can neither score nor sample it."""
+        form = form_of(group)
+        return not form.closed or (form.covers_row and (self.scores or not self.shared_points))
+
 
 class Decoder:
     """Each likelihood gives its components or, if it has none, samples as points.
 
     Attributes:
         noise_size: The length of a draw's noise: that of the top layer, and then that of any other.
-        from_draws: For each column, whether its likelihood has no components.
+        from_draws: For each column, whether its likelihood must score and sample it by itself.
     """
 
     def __init__(self, model: Decodable) -> None:
         self.model, self.parts = model, model.parts
         y = self.parts.y
         self.noise_size = model.latent_layers * self.parts.latent_size
-        self.from_draws = y.groups.for_each_column(lambda group: not form_of(group).closed)
+        self.from_draws = y.groups.for_each_column(Task(True, False, False, False).needs_points)
         self._programs: dict[Task, Compiled] = {}
         self._weights = self.parts.weights()
-        self._suits_xla = self.parts.suits_xla and not self.from_draws.any()
+        self._suits_xla = self.parts.suits_xla
 
     def __call__(
         self,
@@ -101,8 +111,10 @@ class Decoder:
             seed: Decides the points.
         """
         given = {"x": x} if y is None else {"x": x, "y": y}
-        program = self._program(Task(y is not None, infer, shared_points, bool(batch_size) and self._suits_xla))
-        draws, rows = self._shape_of_a_call(len(noise), len(x), batch_size)
+        task = Task(y is not None, infer, shared_points, xla=False)
+        points = self.parts.y.groups.for_each_column(task.needs_points)
+        program = self._program(task._replace(xla=bool(batch_size) and self._suits_xla and not points.any()))
+        draws, rows = self._shape_of_a_call(len(noise), len(x), batch_size, bool(points.any()))
         noise = noise.astype(np.float32)
         by_rows = []
         for start in range(0, len(x), rows):
@@ -116,16 +128,16 @@ class Decoder:
                 by_draws.append([np.asarray(result) for result in program(batch, part, key)])
             by_rows.append([_joined(results, -1)[: len(x) - start] for results in zip(*by_draws, strict=True)])
         loc, scale, log_weight, of_draws = (_joined(results, 0) for results in zip(*by_rows, strict=True))
-        return Decoded(Mixtures(loc, scale, log_weight), of_draws)
+        return Decoded(Mixtures(loc, scale, log_weight), of_draws, points)
 
-    def _shape_of_a_call(self, draws: int, rows: int, batch_size: int) -> tuple[int, int]:
+    def _shape_of_a_call(self, draws: int, rows: int, batch_size: int, has_points: bool) -> tuple[int, int]:
         """Its draws and its rows. Few shapes need few programs, and large calls make efficient products."""
         own_draws = 1 if draws % DRAWS_A_CALL else DRAWS_A_CALL
         usual = FEW_ROWS if rows * own_draws <= FEW_ROWS * DRAWS_A_CALL else SOME_ROWS
         affordable = max(1, MAX_VALUES_A_CALL // (DRAWS_A_CALL * self.parts.y.size))
         own_rows = min(batch_size or usual, MANY_ROWS, affordable) * DRAWS_A_CALL // own_draws
         # Points are sampled row by row, so there the draws make the size of a product.
-        if self.from_draws.any() and own_draws > 1:
+        if has_points and own_draws > 1:
             own_draws = int(np.gcd(draws, MAX_DRAWS_A_CALL))
             return own_draws, max(1, min(own_rows * DRAWS_A_CALL // own_draws, rows if rows < FEW_ROWS else own_rows))
         if batch_size and own_draws > 1:
@@ -139,7 +151,7 @@ class Decoder:
         return self._programs[task]
 
     def _decode(self, task: Task, batch: Mapping[str, tf.Tensor], noise: tf.Tensor, key: tf.Tensor) -> list[tf.Tensor]:
-        if not (self.from_draws.any() and task.shared_points):
+        if not (task.shared_points and any(map(task.needs_points, self.parts.y.groups))):
             return self._decode_together(task, batch, noise, key)
 
         # Random numbers go by their place in a tensor. So rows get the same ones only if each is sampled by itself.
@@ -164,7 +176,7 @@ class Decoder:
 
         groups = zip(self.parts.y.groups, p_y.parts, strict=True)
         by_group = [
-            self._mixture(group, part, key + tf.constant([0, 2**20 * number]))
+            self._mixture(task, group, part, key + tf.constant([0, 2**20 * number]))
             for number, (group, part) in enumerate(groups)
         ]
         most = max(loc.shape[0] for loc, _, _ in by_group)
@@ -174,9 +186,9 @@ class Decoder:
             fields.append(tf.transpose(p_y.join(padded), [2, 3, 0, 1]))
         return [*fields, tf.transpose(log_weight)]
 
-    def _mixture(self, group: Group, distribution: tfd.Distribution, key: tf.Tensor) -> list[tf.Tensor]:
+    def _mixture(self, task: Task, group: Group, distribution: tfd.Distribution, key: tf.Tensor) -> list[tf.Tensor]:
         """Locations, scales and log-weights, each (components, draws, rows, columns)."""
-        components = group.likelihood.as_mixture(distribution)
+        components = None if task.needs_points(group) else group.likelihood.as_mixture(distribution)
         if components is None:
             count = 1 if form_of(group).covers_row else POINTS_A_DRAW
             points = tf.cast(distribution.sample(count, seed=key), tf.float32)

@@ -21,6 +21,10 @@ Estimator = Callable[[Noise], Estimate]
 """Draws the log-weights of rows that the encoders have already read."""
 
 
+def rows_a_block(size: int) -> int:
+    return int(np.clip(2**17 // size, 8, MAX_ROWS))
+
+
 class ImportanceSampler:
     """ln of the mean of K weights p(z, row) / q(z | row), for each row.
 
@@ -40,12 +44,12 @@ class ImportanceSampler:
         at_once = min(samples, MAX_SAMPLES_A_PASS)
         if (at_once, xla) not in self._compiled:
             key = parts.architecture and ("importance", parts.architecture, at_once)
-            block = functools.partial(self._block, parts, at_once, xla)
+            block = functools.partial(self.block, parts, at_once, None, xla)
             self._compiled[at_once, xla] = Compiled(block, parts.weights(), key, xla)
         # Blocks have one size, the last being padded, so one compilation serves any number of rows but a very few.
         explained = max(batch)
-        rows, total = int(np.clip(2**17 // parts.spaces[explained].size, 8, MAX_ROWS)), len(batch[explained])
-        rows = FEW_ROWS if total <= FEW_ROWS else rows
+        total = len(batch[explained])
+        rows = FEW_ROWS if total <= FEW_ROWS else rows_a_block(parts.spaces[explained].size)
         result = np.empty(total, np.float32)
         for number, start in enumerate(range(0, total, rows)):
             index = np.minimum(np.arange(start, start + rows), total - 1)
@@ -54,9 +58,21 @@ class ImportanceSampler:
             result[start : start + rows] = value.numpy()[: total - start]
         return checks.finite(result)
 
-    def _block(
-        self, parts: Parts, at_once: int, xla: bool, batch: Mapping[str, tf.Tensor], counters: tf.Tensor, arrays: Any
+    def block(
+        self,
+        parts: Parts,
+        at_once: int,
+        passes: int | None,
+        xla: bool,
+        batch: Mapping[str, tf.Tensor],
+        counters: tf.Tensor,
+        arrays: Any,
     ) -> tf.Tensor:
+        """The bound of each row. `counters` are the samples, the seed and the block's number.
+
+        Args:
+            passes: Those of the loop over samples. XLA needs to know them for a gradient.
+        """
         samples, seed, block = tf.unstack(counters)
         estimate = self._encode(parts.observe(batch), *arrays)
 
@@ -67,5 +83,7 @@ class ImportanceSampler:
             return done + at_once, tf.reduce_logsumexp(tf.concat([total[None], log_weights], 0), 0)
 
         start = tf.constant(0, tf.int64), tf.fill([batch[max(batch)].shape[0]], -np.inf)
-        _, total = tf.while_loop(lambda done, _: done < samples, add_samples, start, parallel_iterations=1)
+        _, total = tf.while_loop(
+            lambda done, _: done < samples, add_samples, start, parallel_iterations=1, maximum_iterations=passes
+        )
         return total - tf.math.log(tf.cast(samples, tf.float32))

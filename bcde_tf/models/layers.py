@@ -142,7 +142,8 @@ class ObservationHead(Layer):
     def __init__(self, space: Space) -> None:
         super().__init__(name="head")
         self.shape, self.sizes = space.shape, tuple(space.outputs.items())
-        self._in_order = all(np.array_equal(group.decoded, np.arange(space.size)) for group in space.groups)
+        in_order = all(np.array_equal(group.decoded, np.arange(space.size)) for group in space.groups)
+        self._in_order = in_order and set(space.outputs.values()) == {space.size}
         own = space.make_layers()
         self.likelihood_layers = list(own.values())
 

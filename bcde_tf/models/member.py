@@ -6,15 +6,19 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bcde_tf.data.tables.schema import Read, Schema, numbered
+from bcde_tf.data.tables.schema import Read, Schema
+from bcde_tf.likelihoods.categorical import ClassLabel, choose_categorical
 from bcde_tf.models import linearisation
 from bcde_tf.models.decoding import Decoder
 from bcde_tf.models.space import Space
 from bcde_tf.predictive import noise as shared_noise
 from bcde_tf.predictive.components import Family
+from bcde_tf.predictive.distribution import PredictiveDistribution
 from bcde_tf.predictive.emission import Emission
 from bcde_tf.predictive.links import Links
+from bcde_tf.predictive.marginals import Marginals
 from bcde_tf.predictive.members import DRAWS_A_CALL, Context, Known, LocationScale, Preprocessor
 from bcde_tf.predictive.mixture import Mixture
 from bcde_tf.predictive.whitened import Whitening
@@ -70,7 +74,7 @@ class ModelMember:
         baseline = _baseline_of(context, self.residual)
         offset = links.standardise(baseline.location + baseline.scale * shift)
         factor = np.where(scale > 0, baseline.scale * scale / np.where(links.varies, links.spread, 1), SMALLEST_SPREAD)
-        family = np.select([self.from_draws, links.discrete], [Family.POINT, Family.LOGISTIC], Family.GAUSSIAN)
+        family = np.select([decoded.points, links.discrete], [Family.POINT, Family.LOGISTIC], Family.GAUSSIAN)
         log_weight = decoded.log_weight.astype(np.float64) - np.log(len(noise))
         uniforms = shared_noise.uniforms(len(noise), len(whitening.columns), seed + 2).T[None]
         return Emission(decoded.mixtures, family, offset, factor, log_weight, whitening, uniforms)
@@ -135,8 +139,7 @@ class SpaceSchema(Schema):
 
     @classmethod
     def of(cls, space: Space) -> "SpaceSchema":
-        names = space.layout.names or numbered(space.name, space.shape)
-        return cls((), names, space.name == "y", space.shape, block=space.supports, space=space)
+        return cls((), space.names, space.name == "y", space.shape, block=space.supports, space=space)
 
     def read(self, name: str, data: Any, beside: Collection[str] = ()) -> Read:
         rows = self.space.check(name, data, blanks=self.target)
@@ -149,3 +152,24 @@ def as_mixture(decoder: Decoder) -> Mixture:
     centre, spread = decoder.parts.y.units
     links = dataclasses.replace(Links.of(y.supports), centre=centre, spread=spread)
     return Mixture(x, y, links, Preprocessor(), (ModelMember(decoder),), np.ones(1), np.ones(len(links)))
+
+
+class ModelDistribution(PredictiveDistribution):
+    """That of a single model, whose categories are in its likelihoods and not in a table's schema."""
+
+    def probabilities(self, name: str | None = None) -> pd.DataFrame:
+        assert isinstance(self._schema, SpaceSchema)
+        column, group = choose_categorical(self._schema.space, name)
+        if not isinstance(group.likelihood, ClassLabel):
+            chances = self.mean().reshape(len(self), self._targets)[:, group.columns]
+            return pd.DataFrame(chances, self._index, [self._schema.names[each] for each in group.columns])
+        classes = group.likelihood.classes
+
+        def of_each_class(rows: np.ndarray, marginals: Marginals) -> np.ndarray:
+            up_to_each = [
+                marginals.cdf(np.full((len(rows), self._targets), float(label)))[:, column] for label in classes
+            ]
+            given = self._given[rows, column, None]
+            return np.where(np.isnan(given), np.diff(up_to_each, axis=0, prepend=0).T, given == classes)
+
+        return pd.DataFrame(self._ask(of_each_class, width=len(classes)), self._index, list(classes))

@@ -11,6 +11,7 @@ import tf_keras
 from tf_keras.layers import Layer
 
 from bcde_tf.models import randomness
+from bcde_tf.models.bodies import Template, note_losses
 from bcde_tf.models.compiled import memory_errors
 from bcde_tf.models.distributions import tfd
 from bcde_tf.models.layers import MLP, GaussianHead, ObservationHead, Towers
@@ -31,6 +32,7 @@ class Network(Layer):
 
     def call(self, inputs: tf.Tensor, training: bool = False, given: Given | None = None) -> tfd.Distribution:
         features = self.body(tf.reshape(inputs, [-1, inputs.shape[-1]]), training=training)
+        note_losses(self.body)
         outputs = [tf.reshape(output, [*inputs.shape[:-1], -1]) for output in self.head(features, training=training)]
         return self.head.distribution((outputs, given or {}))
 
@@ -68,15 +70,16 @@ class NetworkFactory:
     """Builds any link from its name, as often as asked: "xy_to_z2" reads x and y and gives a Gaussian over z2.
 
     Attributes:
-        bodies: Keras configs of the user's bodies, under "x_encoder", "y_decoder" and so on.
+        bodies: The user's, under "x_encoder", "y_decoder" and so on.
     """
 
     x: Space
     y: Space
     hidden_size: int
     latent_size: int
-    bodies: Mapping[str, dict[str, Any]]
+    bodies: Mapping[str, Template]
     seed: int
+    from_scratch: bool
 
     @property
     def architecture(self) -> Hashable:
@@ -90,8 +93,10 @@ class NetworkFactory:
         spaces = {"x": self.x, "y": self.y}
         shapes = [spaces[part].encoder_shape if part in spaces else (self.latent_size,) for part in sources]
         with randomness.initializer_seed(f"{self.seed}/{owner}/{name}"), memory_errors():
-            encoders = [self._copy(f"{part}_encoder") for part in sources]
-            body = self._copy(f"{target}_decoder") or MLP(self.hidden_size)
+            roles = [*(f"{part}_encoder" for part in sources), f"{target}_decoder"]
+            copies = {role: self.bodies[role].copy() for role in roles if role in self.bodies}
+            *encoders, decoder = map(copies.get, roles)
+            body = decoder or MLP(self.hidden_size)
             if any(encoders):
                 body = Towers(shapes, encoders, trunk=body if len(sources) > 1 else None)
             head = ObservationHead(spaces[target]) if target in spaces else GaussianHead(self.latent_size)
@@ -99,14 +104,18 @@ class NetworkFactory:
             # This makes every weight. A distribution would take longer to make than all of them.
             head(body(tf.zeros([1, sum(map(math.prod, shapes))]), training=False), training=False)
             network.built = True
+        for role, built in copies.items():
+            self.bodies[role].start(built)
         if not isinstance(body, MLP):
             randomness.follow_the_step(body)
         return network
 
-    def _copy(self, role: str) -> Layer | None:
-        if role not in self.bodies:
-            return None
-        return tf_keras.saving.deserialize_keras_object(self.bodies[role], safe_mode=True)
+    def config_of_bodies(self) -> dict[str, Any]:
+        if not self.bodies:
+            return {}
+        raw_inputs = [space.name for space in (self.x, self.y) if space.raw_input]
+        configs = {role: template.config for role, template in self.bodies.items()}
+        return configs | {"from_scratch": self.from_scratch, "raw_inputs": raw_inputs}
 
 
 def check_precision(role: str = "tf_keras", body: Layer | None = None) -> None:

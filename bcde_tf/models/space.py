@@ -1,8 +1,9 @@
 """The boundary between a user's arrays and the flat, scaled float32 rows that networks work on."""
 
+import itertools
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +14,7 @@ from bcde_tf import checks
 from bcde_tf.data.arrays.layout import Layout
 from bcde_tf.data.arrays.moments import moments
 from bcde_tf.data.grid import Grid
+from bcde_tf.data.tables.schema import numbered
 from bcde_tf.likelihoods import conformance
 from bcde_tf.likelihoods.gaussian import Gaussian
 from bcde_tf.likelihoods.groups import Group, Groups, Likelihoods
@@ -51,7 +53,8 @@ class Space(Layer):
         whiten: How far the Gaussian columns are decorrelated after scaling, from 0 to 1.
         layout: What a table says of the columns.
         grid: Where the values lie.
-        own_encoder: Whether the user's network encodes it. Ours read only the values that z explains.
+        encoder: What encodes it. A user's gets whole rows: scaled if it is unbuilt, and else in the units that it
+            knows.
     """
 
     def __init__(
@@ -62,16 +65,21 @@ class Space(Layer):
         whiten: float,
         layout: Layout,
         grid: Grid,
-        own_encoder: bool,
+        encoder: Literal["ours", "unbuilt", "built"],
     ) -> None:
         super().__init__(name=name)
         self.shape, self.size, self.whiten, self.layout = shape, math.prod(shape), whiten, layout
         self.groups = Groups(f"{name}_likelihood", likelihood, grid)
-        for group in self.groups:
-            conformance.form_of(group)
-        decoded = np.concatenate([group.columns[group.decoded] for group in self.groups])
-        self._encoded = np.sort(decoded) if len(decoded) < self.size and not own_encoder else None
-        self.encoder_shape = shape if self._encoded is None else (len(decoded),)
+        forms = [conformance.form_of(group) for group in self.groups]
+        self.raw_input = encoder == "built"
+        # Our own encoders read only the values that z explains, and a likelihood's features in place of its values.
+        self._with_features = [encoder == "ours" and form.features > 0 for form in forms]
+        as_values = [group for group, replaced in zip(self.groups, self._with_features, strict=True) if not replaced]
+        encoded = np.sort([column for group in as_values for column in group.columns[group.decoded]]).astype(int)
+        self._encoded = encoded if encoder == "ours" and len(encoded) < self.size else None
+        self.encoder_shape = shape
+        if self._encoded is not None:
+            self.encoder_shape = (len(encoded) + sum(form.features for form in forms),)
         if layout.marked:
             self.encoder_shape = (math.prod(self.encoder_shape) + len(layout.marked),)
 
@@ -91,6 +99,7 @@ class Space(Layer):
             self.slopes = self._add_statistic("slopes", [regression.components(x_size), self.size])
             self.intercept = self._add_statistic("intercept", [self.size])
         self.adapt([], standardize=False)
+        self.built = True
 
     def _add_statistic(self, name: str, shape: list[int]) -> tf.Variable:
         return self.add_weight(name, shape, initializer="zeros", trainable=False)
@@ -103,6 +112,11 @@ class Space(Layer):
     def continuous(self) -> np.ndarray:
         """For each column, whether it has a density."""
         return self.groups.for_each_column(lambda group: group.likelihood.continuous)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of each column: a frame's, or y0, y1 and so on."""
+        return self.layout.names or numbered(self.name, self.shape)
 
     @property
     def supports(self) -> tuple[str, ...]:
@@ -140,7 +154,7 @@ class Space(Layer):
     def outputs(self) -> dict[str, int]:
         """The name and size of each output that a decoder must give."""
         return {
-            f"{name}_{i}" if i else name: len(group.decoded)
+            f"{name}_{i}" if i else name: len(group.decoded) * group.likelihood.output_width
             for i, group in enumerate(self.groups)
             for name in group.likelihood.outputs
         }
@@ -229,8 +243,12 @@ class Space(Layer):
 
         given = self._given_no_x(rows.shape[0]) if x is None else self.given(x)
         encoded = scaled - given["linear"] if self._regresses else scaled
-        if self._encoded is not None:
-            encoded = tf.gather(encoded, self._encoded, axis=1)
+        if self.raw_input:
+            encoded = rows
+        elif self._encoded is not None:
+            replaced = itertools.compress(self.groups, self._with_features)
+            features = [group.likelihood.for_encoders(self._of_group(rows, group)) for group in replaced]
+            encoded = tf.concat([tf.gather(encoded, self._encoded, axis=1), *features], 1)
         if self.layout.marked:
             encoded = tf.concat([encoded, tf.cast(~tf.gather(present, self.layout.marked, axis=1), tf.float32)], 1)
         return Observed(encoded, target, present, rows, given)
@@ -281,15 +299,18 @@ class Space(Layer):
             log_prob -= tf.reduce_sum(tf.where(observed.present, tf.cast(log_scale, tf.float32), 0), -1)
         return log_prob + self.log_jacobian if self.whiten else log_prob
 
-    def restore(self, targets: tf.Tensor) -> np.ndarray:
+    def in_users_units(self, targets: tf.Tensor) -> tf.Tensor:
         """Values of the likelihood, (n, size), in the user's units and shape."""
-        values = np.asarray(targets)
-        if self.whiten:
-            values = values @ np.linalg.inv(self.whitening.numpy().astype(np.float64))
+        values = tf.convert_to_tensor(targets)
         if self.continuous.any():
-            shift, scale = self.units
-            values = shift + scale * values
-        return np.reshape(values, (len(values), *self.shape))
+            values = tf.cast(values, tf.float64)
+            if self.whiten:
+                values = values @ tf.linalg.inv(tf.cast(self.whitening, tf.float64))
+            values = tf.where(self.continuous, self.shift + self.scale * values, values)
+        return tf.reshape(values, [-1, *self.shape])
+
+    def restore(self, targets: tf.Tensor) -> np.ndarray:
+        return self.in_users_units(targets).numpy()
 
     def empty(self, *leading: int) -> np.ndarray:
         """Room for what `restore` returns."""

@@ -15,8 +15,8 @@ from bcde_tf.models.contract import Trainable
 from bcde_tf.training.settings import Settings
 
 FORMAT_VERSION = 2
-# These follow from the data, which is compared by itself.
-NOT_COMPARED = "format_version", "x_layout", "y_layout", "mask", "notes"
+# These follow from the data or show in the starting weights, and both are compared by themselves.
+NOT_COMPARED = "format_version", "x_layout", "y_layout", "mask", "notes", "from_scratch"
 
 
 class RunDirectory:

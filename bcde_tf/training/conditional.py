@@ -10,7 +10,6 @@ from bcde_tf.models.bjde import BJDE
 from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.training.batches import Pool
 from bcde_tf.training.objective import Objective, by_model
-from bcde_tf.training.step import Phase
 from bcde_tf.training.trainer import Trainer, suited_data
 
 
@@ -22,7 +21,7 @@ class ConditionalTrainer(Trainer):
             has its own optimizer and runs through the schedule of rates by itself.
         pretrain_steps_per_epoch: By default, one pass over the larger of those two sets.
         pretrain_learning_rate: That phase's peak rate, if not `learning_rate`. A lower rate after it forgets less.
-        **options: `preset`, `directory`, `checkpoint_seconds`, `verbose`, and any field of `Settings`.
+        **options: `preset`, `directory`, `checkpoint_seconds`, `verbose`, `augment`, and any field of `Settings`.
     """
 
     def __init__(
@@ -38,15 +37,13 @@ class ConditionalTrainer(Trainer):
         data = suited_data(model, data)
         super().__init__(model, data, rows=len(data.x), **options)
         if checks.integer("pretrain_epochs", pretrain_epochs, 0):
-            self.phases.append(
-                self._pretraining(int(pretrain_epochs), pretrain_steps_per_epoch, pretrain_learning_rate)
-            )
+            self._add_pretraining(int(pretrain_epochs), pretrain_steps_per_epoch, pretrain_learning_rate)
         variables = by_model({"bcde": model.parts.trainable_weights()})
         objective = Objective({"bcde": model.parts}, model.terms, model.term_weights(), variables)
         pools, settings = {"x": Pool(data.x), "y": Pool(data.y)}, self.settings
-        self.phases.append(Phase("training", objective, pools, settings, settings.epochs, settings.steps_per_epoch))
+        self._add_phase("training", objective, pools, settings, settings.epochs, settings.steps_per_epoch)
 
-    def _pretraining(self, epochs: int, steps: int | None, rate: float | None) -> Phase:
+    def _add_pretraining(self, epochs: int, steps: int | None, rate: float | None) -> None:
         model, data, settings = self.model, self.data, self.settings
         if not isinstance(model, BCDE):
             raise ValueError(f"pretrain_epochs needs a BCDE: a {type(model).__name__} has no bound on ln p(y)")
@@ -62,7 +59,7 @@ class ConditionalTrainer(Trainer):
         models, weights = {"bcde": model.parts, "bjde": joint.parts}, {"Jx_unlabeled": 1.0, "Jy_unlabeled": 1.0}
         objective = Objective(models, joint.terms, weights, by_model({"bcde": joint.parts.trainable_weights()}))
         steps = checks.integer("pretrain_steps_per_epoch", steps)
-        return Phase("pretraining", objective, pools, settings, epochs, steps)
+        self._add_phase("pretraining", objective, pools, settings, epochs, steps)
 
     def _identity(self) -> dict[str, Any]:
         if len(self.phases) == 1:

@@ -23,7 +23,6 @@ from bcde_tf.models.space import Observed
 from bcde_tf.training import tie
 from bcde_tf.training.batches import Pool
 from bcde_tf.training.objective import Objective, by_model
-from bcde_tf.training.step import Phase
 from bcde_tf.training.trainer import Trainer, suited_data
 
 
@@ -128,7 +127,7 @@ class HybridTrainer(Trainer):
     Args:
         tie_strength, alpha, pair_weight, conditional_weight: As for `HybridLoss`.
         shared_start: Start the BJDE from the BCDE's weights. By default, as the preset says.
-        **options: `preset`, `directory`, `checkpoint_seconds`, `verbose`, and any field of `Settings`.
+        **options: `preset`, `directory`, `checkpoint_seconds`, `verbose`, `augment`, and any field of `Settings`.
 
     Attributes:
         joint, tie_map: As for `HybridLoss`.
@@ -152,9 +151,7 @@ class HybridTrainer(Trainer):
         self.joint, self.tie_map, self._options, settings = loss.joint, loss.tie_map, loss.options, self.settings
         shared_start = self._preset.shared_start if shared_start is None else shared_start
         self._shared_start = checks.flag("shared_start", shared_start)
-        self.phases = [
-            Phase("training", loss.objective, loss.pools, settings, settings.epochs, settings.steps_per_epoch)
-        ]
+        self._add_phase("training", loss.objective, loss.pools, settings, settings.epochs, settings.steps_per_epoch)
 
     def _start(self) -> None:
         super()._start()

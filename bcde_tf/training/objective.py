@@ -1,4 +1,4 @@
-"""A loss to minimise: the sum of strength * tie, less the sum of weight * bound."""
+"""A loss to minimise: the sum of strength * tie and of what the user's layers add, less the sum of weight * bound."""
 
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from bcde_tf.models.bodies import added_losses
 from bcde_tf.models.contract import Parts
 from bcde_tf.models.distributions import Noise
 from bcde_tf.models.ladder import Estimate
@@ -57,10 +58,12 @@ class Objective:
     ) -> dict[str, tf.Tensor]:
         """The loss, and each of its terms unweighted."""
         factors = tf.unstack(self.factors if factors is None else factors)
-        with layer_noise(noise):
+        with layer_noise(noise), added_losses() as of_layers:
             bounds = self.bounds(self.models["bcde"].observe(batch), noise, training)
         terms = {name: -tf.reduce_mean(bounds[name].value()) for name in self.weights}
         loss = -sum(w * tf.reduce_mean(bounds[n].value(kl_weight)) for n, w in zip(self.weights, factors, strict=False))
+        if of_layers:
+            loss += tf.add_n(of_layers)
         if penalties := [tie_penalty(tie.pairs) for tie in self.ties]:
             terms["tie"] = tf.add_n(penalties)
             loss += tf.add_n([a * b for a, b in zip(factors[len(self.weights) :], penalties, strict=True)])

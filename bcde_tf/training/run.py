@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -45,6 +46,8 @@ class Run:
         self.state = State()
         self._weights = {name: v for phase in phases for name, v in phase.objective.all_weights().items()}
         self._moments = {f"{phase.name}/{name}": v for phase in phases for name, v in phase.optimizer.state.items()}
+        trainable = phases[-1].objective.models["bcde"].trainable_weights()
+        self._users_trainable = {f"bcde/{name}" for name in trainable if "/body_" in name}
         self._checkpoint_seconds = checkpoint_seconds
         self._best: Snapshot = {}
         self._latest: Snapshot = {}
@@ -63,11 +66,7 @@ class Run:
             state, resumed = State(history=History(**progress.pop("history")), **progress), not self.state.steps
             best = {name.removeprefix("best/"): a for name, a in arrays.items() if name.startswith("best/")}
             if state.origin and not same_model:
-                own = state.origin, _summary(arrays), _summary(arrays | best)
-                if not any(np.allclose(_summary(given), each, 1e-5, 1e-6) for each in own):
-                    raise ValueError(
-                        f"{directory.path} holds another run: it began with other weights. Use a new directory"
-                    )
+                self._check_origin(directory, given, [state.origin, _summary(arrays), _summary(arrays | best)])
             self.state, self._best = state, best
             for name, variable in (self._weights | self._moments).items():
                 variable.assign(arrays[name])
@@ -80,6 +79,23 @@ class Run:
             self.save()
         self._latest = _snapshot(self._weights)
         return resumed
+
+    def _check_origin(self, directory: RunDirectory, given: Snapshot, own: list[list[float]]) -> None:
+        """Refuse weights that are none of the run's `own`.
+
+        Keras draws those of a user's functional model anew in each process, so they alone do not make another run.
+        """
+        agreeing = [np.isclose(_summary(given), each, 1e-5, 1e-6) for each in own]
+        if any(each.all() for each in agreeing):
+            return
+        may_differ = np.repeat([name in self._users_trainable for name in _summarised(given)], 2)
+        if not any((each | may_differ).all() for each in agreeing):
+            raise ValueError(f"{directory.path} holds another run: it began with other weights. Use a new directory")
+        logging.getLogger("bcde_tf").warning(
+            "Resuming the run in %s, whose own networks began with other weights than these. "
+            "To start from these, use a new directory",
+            directory.path,
+        )
 
     def record(self, logs: Mapping[str, float], *, competes: bool) -> None:
         """Add an epoch of the last phase to the history.
@@ -130,9 +146,13 @@ class Run:
             self._weights[name].assign(array)
 
 
+def _summarised(weights: Snapshot) -> list[str]:
+    return [name for name in sorted(weights) if name.startswith("bcde/")]
+
+
 def _summary(weights: Snapshot) -> list[float]:
     """Two means for each array of the conditional model. Unlike a hash, they survive another device's rounding."""
-    arrays = [np.ravel(weights[name]) for name in sorted(weights) if name.startswith("bcde/")]
+    arrays = [np.ravel(weights[name]) for name in _summarised(weights)]
     return [float(part.mean(dtype=np.float64)) for array in arrays for part in (abs(array), array[::2])]
 
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from bcde_tf.models.compiled import Compiled
 from bcde_tf.models.distributions import Noise, stateless_noise
+from bcde_tf.training.augmentation import Augment, augmented
 from bcde_tf.training.batches import Pool, draw_batches
 from bcde_tf.training.objective import Objective
 from bcde_tf.training.optimizer import KerasOptimizer, adam
@@ -28,8 +29,16 @@ class Phase:
     """
 
     def __init__(
-        self, name: str, objective: Objective, pools: Mapping[str, Pool], settings: Settings, epochs: int, steps: int
+        self,
+        name: str,
+        objective: Objective,
+        pools: Mapping[str, Pool],
+        settings: Settings,
+        epochs: int,
+        steps: int,
+        augment: Augment | None = None,
     ) -> None:
+        self.augment = augment
         self.name, self.objective, self.pools, self.settings = name, objective, pools, settings
         self.epochs, self.steps_per_epoch, self.steps = epochs, steps, epochs * steps
         self.optimizer = (
@@ -41,7 +50,7 @@ class Phase:
         row_bytes = sum(math.prod(pool.shape) * pool.dtype.itemsize for pool in pools.values())
         self.capacity = int(np.clip(MAX_BYTES_A_CALL // (row_bytes * settings.batch_size), 1, MAX_STEPS_A_CALL))
         variables = objective.all_weights() | self.optimizer.own_variables
-        known = objective.structure and self.optimizer.structure
+        known = None if augment else objective.structure and self.optimizer.structure
         self.compiled = {
             training: Compiled(
                 functools.partial(self._steps, training),
@@ -55,7 +64,11 @@ class Phase:
     def step(self, batch: Mapping[str, Any], noise: Noise, step: Any, rate: Any, *arguments: Any) -> tf.Tensor:
         """Update the weights once. Returns the objective's terms for `arguments`, and then the gradients' norm."""
         terms, gradients = self.objective.gradients(batch, noise, *arguments)
-        return tf.stack([*terms.values(), self.optimizer.apply(gradients, step, rate)])
+        norm = self.optimizer.apply(gradients, step, rate)
+        for variable in self.objective.variables.values():
+            if variable.constraint is not None:
+                variable.assign(variable.constraint(variable), read_value=False)
+        return tf.stack([*terms.values(), norm])
 
     def run(self, first: int, count: int) -> np.ndarray:
         """Take up to `count` steps, `capacity` at most, from step `first`. Returns the terms of each step taken."""
@@ -89,6 +102,8 @@ class Phase:
 
         def body(i: tf.Tensor, report: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             batch = {name: tf.gather(rows, i) for name, rows in batches.items()}
+            if self.augment:
+                batch = augmented(self.augment, batch, seed, first + i)
             rate, kl_weight = tf.unstack(tf.gather(schedule, i))
             noise = stateless_noise(seed, first + i, xla=self.settings.jit_compile)
             row = self.step(batch, noise, first + i, rate, kl_weight, training, factors)

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,18 @@ import tensorflow as tf
 from tf_keras import callbacks as keras_callbacks
 
 from bcde_tf import checks, files
-from bcde_tf.data.arrays.container import Pairs, SemiSupervisedData
+from bcde_tf.data.arrays.container import HOW_TO_MAKE_ONE, Pairs, SemiSupervisedData
 from bcde_tf.models import photos
 from bcde_tf.models.conditional import ConditionalModel
 from bcde_tf.models.contract import Trainable
 from bcde_tf.training import loop
+from bcde_tf.training.augmentation import Augment, probe
+from bcde_tf.training.batches import Pool, draw_batches
 from bcde_tf.training.callbacks import Callbacks
 from bcde_tf.training.checkpoints import RunDirectory, describe_model, describe_settings
 from bcde_tf.training.history import History, append_epoch
 from bcde_tf.training.interrupts import Interrupt
+from bcde_tf.training.objective import Objective
 from bcde_tf.training.run import Run
 from bcde_tf.training.settings import Settings, choose_preset
 from bcde_tf.training.step import Phase
@@ -40,6 +43,7 @@ class Trainer(abc.ABC):
         directory: Where to checkpoint. A run that is there already is resumed.
         checkpoint_seconds: Time between checkpoints.
         verbose: Whether to show progress.
+        augment: A function of a training batch and a seed that returns the batch.
         **settings: Any field of `Settings`.
     """
 
@@ -53,6 +57,7 @@ class Trainer(abc.ABC):
         directory: files.PathLike | None = None,
         checkpoint_seconds: float = 120,
         verbose: bool = True,
+        augment: Augment | None = None,
         **settings: Any,
     ) -> None:
         parts = model.parts
@@ -70,10 +75,19 @@ class Trainer(abc.ABC):
         if self.settings.curve_every and data.test:
             parts.x.check("test x", data.test[0])
             parts.y.check("test y", data.test[1])
-        self.model, self.data = model, data
+        self.model, self.data, self._augment = model, data, augment
         self._directory, self._verbose = directory, verbose
         self._checkpoint_seconds = checks.real("checkpoint_seconds", checkpoint_seconds)
         self.phases: list[Phase] = []
+        self._augment_summary: list[str] = []
+
+    def _add_phase(
+        self, name: str, objective: Objective, pools: Mapping[str, Pool], settings: Settings, epochs: int, steps: int
+    ) -> None:
+        if self._augment is not None:
+            batch = {part: rows[0] for part, rows in draw_batches(pools, settings.batch_size, 0, [0]).items()}
+            self._augment_summary += probe(self._augment, batch, self.model.parts)
+        self.phases.append(Phase(name, objective, pools, settings, epochs, steps, self._augment))
 
     @abc.abstractmethod
     def _identity(self) -> dict[str, Any]:
@@ -109,6 +123,7 @@ class Trainer(abc.ABC):
         if self._directory is not None:
             identity = describe_model(model) | describe_settings(self.settings) | self._identity()
             identity |= {"trainer": type(self).__name__, "data": self.data.fingerprint()}
+            identity["augment"] = self._augment_summary or None
             directory = RunDirectory(self._directory, identity, self.settings.extendable)
         with directory.locked() if directory else contextlib.nullcontext(), Interrupt() as interrupt:
             place, places = directory.path.resolve() if directory else None, _trained_in.setdefault(model, set())
@@ -164,7 +179,9 @@ def suited_data(model: object, data: object) -> SemiSupervisedData:
     """The data as the model trains on it. Refuses a model and data that do not go together."""
     if not isinstance(model, ConditionalModel) or not isinstance(data, SemiSupervisedData):
         found = f"{type(model).__name__} and {type(data).__name__}"
-        raise ValueError(f"a trainer takes a model, such as a BCDE, and a SemiSupervisedData, not {found}")
+        raise ValueError(
+            f"a trainer takes a model, such as a BCDE, and a SemiSupervisedData, not {found}{HOW_TO_MAKE_ONE}"
+        )
     check_one_replica(model)
     data = data.suited(*model.parts.needs)
     for side, space in model.parts.spaces.items():

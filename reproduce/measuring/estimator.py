@@ -108,7 +108,7 @@ def growth() -> dict[str, list[float]]:
 
 def as_markdown(result: dict[str, Any]) -> str:
     about = result["provenance"]
-    return f"{_times(result)}\n{_others(result)}\n{about['device']}, {about['threads']} threads.\n"
+    return f"{_times(result)}\n{_others(result)}\n{about['device']}, threads: {about['threads']}.\n"
 
 
 def _times(result: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from bcde_tf import files
 from bcde_tf.cli.errors import run_command
 from reproduce.comparison import page as comparison
 from reproduce.comparison import scores
-from reproduce.measuring import benchmark, completions, estimator, svhn_part
+from reproduce.measuring import benchmark, completions, estimator, interfaces, svhn_part
 from reproduce.paper.cells import FIGURES, TABLES
 from reproduce.reporting import claims, figures, page, tables
 from reproduce.running.machine import CHECKOUT
@@ -69,6 +69,7 @@ def report(checkout: Path) -> None:
     _fill(
         checkout / "docs/performance.md",
         benchmark=benchmark.as_markdown(json.loads((results / "benchmark.json").read_bytes())),
+        interfaces=interfaces.as_markdown(json.loads((results / interfaces.FILE).read_bytes())),
         estimator=estimator.as_markdown(json.loads((results / estimator.FILE).read_bytes())),
     )
     _fill(results / "README.md", completions=completions.as_markdown(completions.read(results / completions.FILE)))

@@ -14,7 +14,7 @@ import bcde_tf
 from bcde_tf.data.grid import Grid
 from bcde_tf.likelihoods.coarse_to_fine.bits import CoarseToFineBits
 from bcde_tf.likelihoods.coarse_to_fine.lattice import Lattice
-from bcde_tf.likelihoods.coarse_to_fine.numbers import CoarseToFineBytes, CoarseToFineReals
+from bcde_tf.likelihoods.coarse_to_fine.numbers import CoarseToFineBytes, CoarseToFineReals, PixelMixture, Units
 from bcde_tf.models import regression
 
 
@@ -161,3 +161,18 @@ def test_the_regression_is_as_good_as_scikit_learns_ridge():
     ridge = RidgeCV(np.logspace(-1, 7, 17), alpha_per_target=True).fit(x[:200], y[:200])
     ours, theirs = x[200:] @ found.axes @ found.slopes + found.intercept, ridge.predict(x[200:])
     np.testing.assert_allclose((ours - y[200:]).std(0), (theirs - y[200:]).std(0), rtol=0.02)
+
+
+def test_draws_of_many_real_channels_stay_in_range_however_they_lean():
+    channels = 16
+    shape = tf.concat([tf.zeros([1 + 2 * channels, 500]), tf.fill([channels * (channels - 1) // 2, 500], 2.0)], 0)
+    units = Units(tf.zeros(channels), tf.ones(channels), pixels=False)
+    mixture = PixelMixture(tf.zeros([channels, 500]), tf.ones([channels, 500]), shape, 1, units)
+    deviations = np.std(mixture.sample(tf.constant([0, 1])), 1)
+    np.testing.assert_allclose(deviations / deviations[0], np.sqrt(1 + 4 * np.arange(channels)), rtol=0.2)
+
+
+def test_too_many_channels_are_refused():
+    data = bcde_tf.SemiSupervisedData(*np.random.RandomState(0).randn(2, 20, 4, 17))
+    with pytest.raises(ValueError, match="up to 16 channels, not 17"):
+        bcde_tf.BCDE.for_data(data, y_likelihood="coarse_to_fine", mask=np.arange(8) < 4)

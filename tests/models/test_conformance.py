@@ -57,6 +57,7 @@ OTHERS = {
     "coarse_to_fine_bits": ("coarse_to_fine", BITS, np.arange(2), 1),
     "coarse_to_fine_bytes": ("coarse_to_fine", BYTES, np.arange(256), 1),
     "coarse_to_fine_reals": ("coarse_to_fine", 5 + NORMAL, 5 + 0.1 * np.arange(-99, 100), 0.1),
+    "labels": ("categorical", np.round(NORMAL).clip(-1, 1) * 3, np.array([-3, 0, 3]), 1),
     "student": (StudentT(5.0), 5 + NORMAL, 5 + 0.1 * np.arange(-149, 150), 0.1),
     "correlated": (Correlated(), 5 + NORMAL, 5 + 0.1 * np.arange(-99, 100), 0.1),
 }

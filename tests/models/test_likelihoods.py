@@ -58,7 +58,8 @@ def test_bernoulli_agrees_with_tfp():
         ((NORMAL > 0).astype(float), bcde_tf.Bernoulli()),
         (np.arange(150, dtype=np.uint8).reshape(50, 3), bcde_tf.DiscretizedLogistic()),
         (np.arange(150).reshape(50, 3), WholeNumbers(1, counts=True)),
-        (2 * np.arange(150).reshape(50, 3), bcde_tf.Gaussian()),
+        (2 * np.arange(150).reshape(50, 3), WholeNumbers(1, counts=True)),
+        (np.arange(150).reshape(50, 3) - 9, bcde_tf.Gaussian()),
         (NORMAL, bcde_tf.Gaussian()),
     ],
 )

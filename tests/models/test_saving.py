@@ -25,7 +25,12 @@ class Gated(tf_keras.layers.Layer):
 
 def functional():
     rows = tf_keras.Input([4])
-    return tf_keras.Model(rows, tf_keras.layers.Add()([rows, tf_keras.layers.Dense(4, "relu")(rows)]))
+    return tf_keras.Model(
+        rows,
+        tf_keras.layers.Add()(
+            [rows, tf_keras.layers.Dense(4, "relu", kernel_initializer=tf_keras.initializers.GlorotUniform(0))(rows)]
+        ),
+    )
 
 
 def with_own_bodies(model_class=bcde_tf.BCDE):

@@ -14,6 +14,7 @@ from bcde_tf.data.arrays import wild
 from bcde_tf.data.arrays.layout import Layout
 
 Pairs = tuple[np.ndarray, np.ndarray]
+HOW_TO_MAKE_ONE = ". SemiSupervisedData(x, y) takes arrays, and SemiSupervisedData.from_datasets a tf.data.Dataset"
 
 
 class SemiSupervisedData:
@@ -36,7 +37,7 @@ class SemiSupervisedData:
     def __init__(
         self,
         x: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         *,
         x_unlabeled: ArrayLike | None = None,
         y_unlabeled: ArrayLike | None = None,
@@ -45,6 +46,9 @@ class SemiSupervisedData:
         keep_wild: bool = False,
         seed: int = 0,
     ) -> None:
+        checks.refuse_containers("x", x)
+        if y is None:
+            raise ValueError("SemiSupervisedData needs the y of each x")
         self.layouts = {"x": Layout.of(x), "y": Layout.of(y)}
         self.x, self.y = self._rows("x", "x", x), self._rows("y", "y", y)
         self._keep_wild = checks.flag("keep_wild", keep_wild)
@@ -61,13 +65,48 @@ class SemiSupervisedData:
             "y": {"y": self.y, "y_unlabeled": self.y_unlabeled},
         }
         if validation is None:
-            order = np.random.RandomState(checks.random_seed(seed)).permutation(len(self.x))
-            held_out = order < np.clip(len(order) // 5, 1, 2000)
+            held_out = _held_out(len(self.x), seed)
             self.validation: Pairs = self.x[held_out], self.y[held_out]
             self.x, self.y = self.x[~held_out], self.y[~held_out]
         else:
             self.validation = self._pairs("validation", validation)
             self._given["x"]["validation x"], self._given["y"]["validation y"] = self.validation
+
+    @classmethod
+    def from_datasets(
+        cls,
+        pairs: Any,
+        *,
+        x_unlabeled: Any = None,
+        y_unlabeled: Any = None,
+        validation: Any = None,
+        test: Any = None,
+        batched: bool | None = None,
+        keep_wild: bool = False,
+        seed: int = 0,
+    ) -> Self:
+        """From finite `tf.data` sets, batched or not. Each is read once, into a memory map if it is large.
+
+        Args:
+            pairs, validation, test: Their elements are tuples (x, y).
+            batched: Whether `pairs` is, where its steps do not show it.
+        """
+        from bcde_tf.data.arrays import datasets  # It needs TensorFlow.
+
+        x, y = datasets.read("pairs", pairs, 2, batched)
+        sets: dict[str, Any] = {}
+        for name, dataset, like in (("x_unlabeled", x_unlabeled, x), ("y_unlabeled", y_unlabeled, y)):
+            if dataset is not None:
+                (sets[name],) = datasets.read(name, dataset, 1, batched, [like.ndim - 1])
+        for name, dataset in (("validation", validation), ("test", test)):
+            if dataset is not None:
+                sets[name] = datasets.read(name, dataset, 2, batched, [x.ndim - 1, y.ndim - 1])
+        if validation is None and isinstance(x, np.memmap) | isinstance(y, np.memmap):
+            # The constructor would copy the other pairs into memory.
+            held_out = _held_out(len(x), seed)
+            sets["validation"] = datasets.take([x, y], np.flatnonzero(held_out))
+            x, y = datasets.take([x, y], np.flatnonzero(~held_out))
+        return cls(x, y, **sets, keep_wild=keep_wild, seed=seed)
 
     def _rows(self, name: str, side: str, values: Any) -> np.ndarray:
         shape = getattr(self, side).shape[1:] if name != side else None
@@ -81,6 +120,7 @@ class SemiSupervisedData:
         return rows
 
     def _pairs(self, name: str, pairs: Any) -> Pairs:
+        checks.refuse_containers(name, pairs)
         if not isinstance(pairs, tuple | list) or len(pairs) != 2:
             raise ValueError(f"{name} must be a tuple (x, y)")
         x, y = self._rows(f"{name} x", "x", pairs[0]), self._rows(f"{name} y", "y", pairs[1])
@@ -165,3 +205,8 @@ class SemiSupervisedData:
             f"{len(self.x_unlabeled):,} unpaired x, {len(self.y_unlabeled):,} unpaired y, "
             f"{len(self.validation[0]):,} validation pairs)"
         )
+
+
+def _held_out(pairs: int, seed: int) -> np.ndarray:
+    order = np.random.RandomState(checks.random_seed(seed)).permutation(pairs)
+    return order < np.clip(pairs // 5, 1, 2000)

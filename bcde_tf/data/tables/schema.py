@@ -134,8 +134,7 @@ def numbered(side: str, shape: checks.Shape) -> tuple[str, ...]:
 
 def as_array(name: str, data: Any, shape: checks.Shape | None = None) -> np.ndarray:
     """Rows of numbers with NaN for a blank, or rows of text and other objects."""
-    if hasattr(data, "toarray"):
-        raise ValueError(f"{name} is sparse, which is not supported: convert it with toarray()")
+    checks.refuse_containers(name, data)
     array = np.asarray(data, object) if isinstance(data, list) and _has_text(data) else np.asanyarray(data)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers")

@@ -22,6 +22,8 @@ from bcde_tf.likelihoods.base import Likelihood
 from bcde_tf.likelihoods.coarse_to_fine.lattice import Lattice, Level
 
 MIN_SPACING = 4
+MAX_CHANNELS = 16
+"""Each channel leans on all before it, so the time to compile grows with their square."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,8 @@ class CoarseToFine(Likelihood):
         """For x, whose likelihood only helps to train z. It takes x's details off z, and need not know them well."""
 
     def lattice(self, grid: Grid, with_x: bool = False) -> Lattice:
+        if grid.channels > MAX_CHANNELS:
+            raise ValueError(f"coarse_to_fine takes up to {MAX_CHANNELS} channels, not {grid.channels}")
         usual = max(MIN_SPACING, 2 ** round(math.log2(max(grid.shape) / self.anchors_a_side)))
         return Lattice.of(grid, self.spacing or usual, with_x)
 
@@ -96,7 +100,9 @@ def channels_first(rows: tf.Tensor, columns: np.ndarray) -> tf.Tensor:
 
 def neighbours_of(canvas: tf.Tensor, level: Level) -> tf.Tensor:
     """(neighbours, channels, ..., pixels), with 0 for one that is missing."""
-    return tf.experimental.numpy.moveaxis(tf.gather(canvas, level.neighbours, axis=-1), -2, 0)
+    gathered = tf.gather(canvas, level.neighbours, axis=-1)
+    *leading, neighbours, pixels = range(gathered.shape.rank)
+    return tf.transpose(gathered, [neighbours, *leading, pixels])
 
 
 def broadcast_batch(values: tf.Tensor, batch: tuple[int, ...]) -> tf.Tensor:

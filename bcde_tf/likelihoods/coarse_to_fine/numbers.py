@@ -11,7 +11,7 @@ before, since colours vary far less than brightness. Values are in standard unit
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -42,6 +42,8 @@ PIXEL_SPREAD = 0.25
 ANCHOR_CONTRAST, ANCHOR_COLOUR_CONTRAST = 0.7, 0.1
 """They stand in for the contrast of an anchor's first channel, and for that of its colour differences."""
 LOG_SCALE_RANGE = -7.0, 3.0
+MAX_FEATURE = 8.0
+"""Or a value that is drawn far out would send the next level further out still."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -220,7 +222,8 @@ class NumbersByLevel(LevelByLevel):
         pattern = tf.reshape(differences / contrast, [-1, *around.shape[1:]])
 
         centre = around + detail + contrast * unflat(self._mlp.slopes[number] @ flat(pattern), pattern)
-        features = tf.concat([pattern, tf.math.log(contrast / USUAL_CONTRAST), around], 0)
+        unbounded = tf.concat([tf.math.log(contrast / USUAL_CONTRAST), around], 0)
+        features = tf.concat([pattern, tf.clip_by_value(unbounded, -MAX_FEATURE, MAX_FEATURE)], 0)
         shape = self._mlp.predict(features, number, level)
         return PixelMixture(centre, contrast, shape, self._mlp.components, self._units)
 
@@ -255,11 +258,9 @@ class PixelMixture:
         self._units = units
 
     def log_prob(self, values: tf.Tensor) -> tf.Tensor:
-        values = tf.unstack(values)
-        total = self._log_weights
-        for channel, value in enumerate(values):
-            loc = self._loc_given(values[:channel])
-            total += self._units.logistic(loc, self._log_scales[channel]).log_prob(value)
+        values, total = tf.unstack(values), self._log_weights
+        for loc, log_scale, value in zip(self._locs_in_turn(values), self._log_scales, values, strict=True):
+            total += self._units.logistic(loc, log_scale).log_prob(value)
         return tf.reduce_sum(tf.reduce_logsumexp(total, 0), -1)
 
     def sample(self, seed: tf.Tensor) -> tf.Tensor:
@@ -268,27 +269,32 @@ class PixelMixture:
         passed = tf.cast(tf.cumsum(tf.exp(self._log_weights), exclusive=True) <= chance, tf.float32)
         chosen = passed - tf.concat([passed[1:], tf.zeros_like(passed[:1])], 0)
         values: list[tf.Tensor] = []
-        for own in seeds:
-            values.append(self._averaged(chosen, values).sample(seed=own))
+        for loc, log_scale, own in zip(self._locs_in_turn(values), self._log_scales, seeds, strict=True):
+            values.append(self._averaged(chosen, loc, log_scale).sample(seed=own))
         return tf.stack(values)
 
     def mode(self) -> tf.Tensor:
         """The peak of the logistic with the components' mean location."""
         values: list[tf.Tensor] = []
-        for _ in self._locs:
-            values.append(self._averaged(tf.exp(self._log_weights), values).mode())
+        for loc, log_scale in zip(self._locs_in_turn(values), self._log_scales, strict=True):
+            values.append(self._averaged(tf.exp(self._log_weights), loc, log_scale).mode())
         return tf.stack(values)
 
-    def _loc_given(self, earlier: Sequence[tf.Tensor]) -> tf.Tensor:
-        """Each component's location for the channel after these."""
-        loc, previous = self._locs[len(earlier)], 0.0
-        for lean, value, expected in zip(self._leans[len(earlier)], earlier, self._locs, strict=False):
-            standard = self._units.standard(value)
-            loc += lean * (standard - previous - expected)
-            previous = standard if self._units.pixels else 0.0
-        return previous + loc
+    def _locs_in_turn(self, values: Sequence[tf.Tensor]) -> Iterator[tf.Tensor]:
+        """Each component's location for each channel, given the `values` before it, which may grow in the meantime."""
+        residuals: list[tf.Tensor] = []
+        previous = 0.0
+        for channel, (own, leans) in enumerate(zip(self._locs, self._leans, strict=True)):
+            loc = sum((lean * residual for lean, residual in zip(leans, residuals, strict=True)), own)
+            yield previous + loc
+            standard = self._units.standard(values[channel])
+            if self._units.pixels:
+                residuals.append(standard - previous - own)
+                previous = standard
+            else:
+                # Only what is new in this channel. Over many unbounded ones, leans on leans would compound.
+                residuals.append(standard - loc)
 
-    def _averaged(self, weights: tf.Tensor, earlier: Sequence[tf.Tensor]) -> tfd.Distribution:
-        """The next channel's logistic, with its parameters averaged over the components."""
-        loc = tf.reduce_sum(weights * self._loc_given(earlier), 0)
-        return self._units.logistic(loc, tf.reduce_sum(weights * self._log_scales[len(earlier)], 0))
+    def _averaged(self, weights: tf.Tensor, loc: tf.Tensor, log_scale: tf.Tensor) -> tfd.Distribution:
+        """One logistic, with the parameters averaged over the components."""
+        return self._units.logistic(tf.reduce_sum(weights * loc, 0), tf.reduce_sum(weights * log_scale, 0))
