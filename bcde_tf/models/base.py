@@ -125,7 +125,7 @@ class LatentModel(Storable):
         self._start(factory, notes, None if mask is None else mask_as_text(mask))
 
     def _start(self, factory: NetworkFactory, notes: str, mask: str | None) -> None:
-        super().__init__(name=type(self).__name__.lower(), autocast=False)
+        super().__init__(name=type(self).__name__.lower())
         self._x, self._y, self._factory = factory.x, factory.y, factory
         self.notes, self._mask = str(notes), mask
 

@@ -1,5 +1,6 @@
 """A program for a block of rows whose shape is known, as a differentiable function of any number of rows."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import tensorflow as tf
 
 from bcde_tf.models.importance import FEW_ROWS
 
+SEED = tf.TensorSpec([], tf.int64)
 Program = Callable[..., tf.Tensor]
 """Takes a seed, the block's number and a block of each array. Each row of its result depends on that row alone."""
 
@@ -29,17 +31,19 @@ class InBlocks:
         self._program, self._size, self._dtype = program, size, answers_type(like[0])
         self._of_a_block = tf.function(self._answers_of_a_block, jit_compile=xla, autograph=False)
         self._gradients_of_a_block = tf.function(self._backward, jit_compile=xla, autograph=False)
-        self._gradients_of_all = tf.function(self._gradients, autograph=False, reduce_retracing=True)
-        rows = [tf.TensorSpec([None, *array.shape[1:]], array.dtype) for array in like]
-        of_all = tf.function(self._answers, autograph=False)
-        self._of_all = of_all.get_concrete_function(tf.TensorSpec([], tf.int64), rows)
+        self._gradients_of_all = tf.function(self._gradients, autograph=False)
+        self._rows = [tf.TensorSpec([None, *array.shape[1:]], array.dtype) for array in like]
+        self._of_all = _traced(tf.function(self._answers, autograph=False), SEED, self._rows)
 
     def __call__(self, seed: tf.Tensor, arrays: Sequence[tf.Tensor]) -> tf.Tensor:
         @tf.custom_gradient
         def differentiable(*arrays: tf.Tensor) -> Any:
             def gradient(upstream: tf.Tensor, variables: Sequence[tf.Variable] | None = None) -> Any:
                 weights = list(variables or ())
-                of_reals, of_weights = self._gradients_of_all(tf.convert_to_tensor(upstream), seed, arrays, weights)
+                answers = tf.TensorSpec([None, *self._of_all.output_shapes[1:]], self._dtype)
+                of_all = _traced(self._gradients_of_all, answers, SEED, self._rows, weights)
+                found = of_all(tf.convert_to_tensor(upstream), seed, list(arrays), weights)
+                of_reals, of_weights = tf.nest.map_structure(_without_a_gradient, found)
                 of_arrays = [of_reals.pop(0) if array.dtype.is_floating else None for array in arrays]
                 return (of_arrays, of_weights) if weights else of_arrays
 
@@ -61,16 +65,19 @@ class InBlocks:
     def _answers(self, seed: tf.Tensor, arrays: Sequence[tf.Tensor]) -> tf.Tensor:
         count = tf.shape(arrays[0], tf.int64)[0]
 
-        def in_blocks_of(rows: int) -> tf.Tensor:
-            def block(number: tf.Tensor) -> tf.Tensor:
-                index, _ = _rows_of_block(number, rows, count)
-                return self._of_a_block(seed, number, [tf.gather(array, index) for array in arrays])
+        def block(rows: int, number: tf.Tensor) -> tf.Tensor:
+            index, _ = _rows_of_block(number, rows, count)
+            return self._of_a_block(seed, number, [tf.gather(array, index) for array in arrays])
 
-            numbers = tf.range(-(-count // rows))
-            blocks = tf.map_fn(block, numbers, fn_output_signature=self._dtype, parallel_iterations=1)
-            return tf.reshape(blocks, [-1, *blocks.shape[2:]])[:count]
+        def few() -> tf.Tensor:
+            return block(FEW_ROWS, tf.constant(0, tf.int64))
 
-        return tf.stop_gradient(self._by_size(count, in_blocks_of))
+        def many() -> tf.Tensor:
+            numbers, each = tf.range(-(-count // self._size)), functools.partial(block, self._size)
+            blocks = tf.map_fn(each, numbers, fn_output_signature=self._dtype, parallel_iterations=1)
+            return tf.reshape(blocks, [-1, *blocks.shape[2:]])
+
+        return tf.stop_gradient(tf.cond(_is_few(count), few, many)[:count])
 
     def _gradients(self, upstream: tf.Tensor, seed: tf.Tensor, arrays: Any, weights: Any) -> Any:
         count = tf.shape(arrays[0], tf.int64)[0]
@@ -91,10 +98,22 @@ class InBlocks:
             start = tf.constant(0, tf.int64), [*map(tf.zeros_like, _reals(arrays))], [*map(tf.zeros_like, weights)]
             return tf.while_loop(lambda number, *_: number * rows < count, add_block, start, parallel_iterations=1)[1:]
 
-        return self._by_size(count, in_blocks_of)
+        found = tf.cond(_is_few(count), lambda: in_blocks_of(FEW_ROWS), lambda: in_blocks_of(self._size))
+        return tf.nest.map_structure(tf.stop_gradient, found)
 
-    def _by_size(self, count: tf.Tensor, in_blocks_of: Callable[[int], Any]) -> Any:
-        return tf.cond(count <= FEW_ROWS, lambda: in_blocks_of(FEW_ROWS), lambda: in_blocks_of(self._size))
+
+def _is_few(count: tf.Tensor) -> tf.Tensor:
+    return (count > 0) & (count <= FEW_ROWS)
+
+
+def _traced(function: Any, *specs: Any) -> Any:
+    """Out of sight of the caller's tapes. A persistent one would derive every loop again and again, for minutes."""
+    with tf.init_scope():
+        return function.get_concrete_function(*specs)
+
+
+def _without_a_gradient(gradient: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.PreventGradient(input=gradient, message="model(x) has no second derivatives")
 
 
 def _reals(arrays: Sequence[tf.Tensor]) -> list[tf.Tensor]:

@@ -92,11 +92,16 @@ class ConditionalModel(LatentModel, abc.ABC):
             logging.getLogger("bcde_tf").warning("Chosen from the data: %s", report)
         return model
 
-    def __call__(self, x: Any, *arguments: Any, **options: Any) -> ConditionalDistribution:
-        """Arrays and frames are checked, as in every other method. Of a tensor, only the shape can be."""
+    def __call__(self, x: Any, *arguments: Any, training: bool = False, **options: Any) -> ConditionalDistribution:
+        """Arrays and frames are checked, as in every other method. Of a tensor, only the shape can be.
+
+        Keras's own `__call__` has nothing to do here, and would add a sixth to the time for one row.
+        """
+        if training:
+            raise ValueError("model(x) runs its layers as at test time: for a training loop, use HybridLoss")
         checks.refuse_containers("x", x)
         rows = x if tf.is_tensor(x) else as_tensor_type(self._x.check("x", x))
-        return super().__call__(tf.convert_to_tensor(rows), *arguments, **options)
+        return self.call(tf.convert_to_tensor(rows), *arguments, **options)
 
     def call(
         self,
@@ -123,7 +128,7 @@ class ConditionalModel(LatentModel, abc.ABC):
             checks.importance_samples("importance_samples", importance_samples),
             checks.integer("n_samples", n_samples, 1, 10_000),
             checks.random_seed(seed),
-            self.parts.suits_xla if jit_compile is None else checks.flag("jit_compile", jit_compile),
+            self._programs.suits_xla if jit_compile is None else checks.flag("jit_compile", jit_compile),
         )
 
     def export(self, folder: files.PathLike, **options: Any) -> None:

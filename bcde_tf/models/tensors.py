@@ -28,6 +28,10 @@ class Programs:
         self.model, self._sampler = model, sampler
         self._traced: dict[Hashable, InBlocks] = {}
 
+    @functools.cached_property
+    def suits_xla(self) -> bool:
+        return self.model.parts.suits_xla
+
     def run(
         self, method: Program, xla: bool, options: tuple[int, ...], size: int, seed: Any, *arrays: tf.Tensor
     ) -> tf.Tensor:

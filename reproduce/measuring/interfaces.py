@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 FILE = "benchmark-interfaces.json"
 CASES = {"table": "10 → 1", "digits": "392 → 392"}
 SIZES: dict[str, Any] = {"hidden_size": 128, "latent_size": 16}
-ROWS: dict[int, dict[str, Any]] = {1: {"turns": 9, "repeats": 20}, 10_000: {"turns": 3, "repeats": 1}}
+ROWS: dict[int, dict[str, Any]] = {1: {"turns": 15, "repeats": 20}, 10_000: {"turns": 3, "repeats": 1}}
 STEPS, TURNS_OF_STEPS = 20, 9
 Work = Callable[[], object]
 

@@ -73,6 +73,7 @@ UNKNOWN = (tf.TensorSpec([None, 3]),) * 2
         (PAIRS.map(lambda x, y: (x, "text")), "must hold numbers"),
         (PAIRS.take(0), "holds no examples"),
         (Dataset.from_generator(lambda: zip(X, Y, strict=True), output_signature=UNKNOWN), "give batched="),
+        (PAIRS.batch(8).map(lambda *parts: tuple(tf.reshape(part, [8, 8, 3]) for part in parts)), "give batched="),
         (Dataset.range(1, 9).map(lambda n: (tf.zeros([n]), n)), "cannot be read"),
         ((X, Y), "must be a tf.data.Dataset"),
     ],

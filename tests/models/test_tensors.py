@@ -31,6 +31,8 @@ def test_it_is_a_tfp_distribution_that_agrees_with_the_numpy_methods(model):
     assert model(X[:5]).log_prob(np.stack([Y[:5]] * 3)).shape == (3, 5)
     with pytest.raises(ValueError, match="rows of the shape"):
         model(tf.zeros([4, 2]))
+    with pytest.raises(ValueError, match="use HybridLoss"):
+        model(X, training=True)
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
@@ -53,14 +55,16 @@ def test_it_has_gradients_in_x_inside_a_function_of_any_number_of_rows(model, ji
     assert np.quantile(abs(slopes(x) - [1, 2, 3] @ expected.numpy()), 0.98) < 0.01
 
 
-def test_it_has_gradients_in_the_weights(model):
+def test_it_has_gradients_in_the_weights_but_no_second_derivatives(model):
     bias = model.parts.weights()["z1_to_y/mean/bias"]
-    with tf.GradientTape() as tape:
-        log_prob = model(X[:5]).log_prob(Y[:5])
-    slope, sums = float(tape.gradient(log_prob, bias)[0]), []
+    with tf.GradientTape(persistent=True) as tape:
+        gradient = tape.gradient(model(X[:5], 30).log_prob(Y[:5]), bias)
+    with pytest.raises(LookupError, match="no second derivatives"):
+        tape.gradient(gradient, bias)
+    slope, sums = float(gradient[0]), []
     for step in (0.01, -0.02, 0.01):
         bias.assign_add([step, 0])
-        sums.append(model.log_prob(X[:5], Y[:5]).sum())
+        sums.append(model.log_prob(X[:5], Y[:5], 30).sum())
     assert slope == pytest.approx((sums[0] - sums[1]) / 0.02, rel=0.01)
 
 

@@ -101,7 +101,9 @@ def test_defaults_learn_a_density_with_two_modes():
     assert (offsets > 0).mean() == pytest.approx(0.3, abs=0.08)
     # The best single Gaussian would put 40% of its draws this near a mode.
     near = (np.abs(np.abs(offsets) - 2) < 0.8).mean()
-    assert near > 0.75
+    assert near > 0.85
+    # The truth scores -0.42, and that Gaussian -2.03.
+    assert model.log_prob(x, y).mean() > -0.7
 
 
 def test_two_targets_share_their_two_modes_although_their_mixtures_are_independent_given_z():

@@ -92,13 +92,17 @@ def _is_batched(name: str, dataset: Any, specs: Sequence[tf.TensorSpec]) -> bool
     if any(spec.shape.rank == 0 for spec in specs):
         return False
     leading = {spec.shape[0] if spec.shape.rank else None for spec in specs}
-    for step in _steps(dataset):
-        if "Unbatch" in type(step).__name__:
-            return False
-        if "Batch" in type(step).__name__:
+    if len(leading - {None}) > 1:
+        return False
+    regrouping = next((step for step in _steps(dataset) if "batch" in type(step).__name__.lower()), None)
+    if regrouping is not None and "Unbatch" in type(regrouping).__name__:
+        return False
+    if regrouping is not None:
+        size = tf.nest.flatten(regrouping.element_spec)[0].shape[0]
+        if size is not None or leading == {None}:
             # A batch that was then cut up was a window of a series.
-            return leading <= {None, tf.nest.flatten(step.element_spec)[0].shape[0]}
-    if leading == {None}:
+            return leading <= {None, size}
+    if regrouping is not None or leading == {None}:
         raise ValueError(f"the shapes of {name} do not show whether it is batched: give batched=True or batched=False")
     return False
 
