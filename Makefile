@@ -32,7 +32,7 @@ unexport RUNS DATA METHOD SET N_LABELED SEED SCHEDULER ARCHIVES
 
 define HELP
 make demo               conditional against hybrid training on MNIST, in about 2 minutes
-make verify             score a published model of Table 2, and compare with its record; RECIPE=fast|best
+make verify             score a published model of Table 2, and compare with its record
 make test               the test suite
 make test-small         train, evaluate, save and reload each method; GPU=1 insists on a GPU
 make table2 .. table8   a table of the paper; `tables` makes all seven
@@ -76,7 +76,7 @@ demo: $(READY)
 	@$(RUN) -m bcde_tf demo --out=$(call quoted,RUNS)/demo
 
 verify: $(READY)
-	@$(RUN) -m reproduce.reporting.verify $(call option,runs,RUNS) $(if $(filter file,$(origin RECIPE)),,$(call option,recipe,RECIPE))
+	@$(RUN) -m reproduce.reporting.verify $(call option,runs,RUNS)
 
 test: $(READY)
 	$(RUN) -m pytest --numprocesses=2 --dist=worksteal -m 'not device_only'

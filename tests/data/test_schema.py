@@ -129,9 +129,12 @@ def test_a_categorical_stays_one_though_the_unpaired_rows_have_other_levels():
     assert prepare(Given(x, ROWS, more), Options()).x_schema.describe() == "category: code"
 
 
-@pytest.mark.parametrize(("dtype", "kind"), [(np.uint8, "byte"), (np.int64, "count")])
-def test_only_bytes_are_pixels(dtype, kind):
-    assert prepare(Given(ROWS, (ROWS % 9).astype(dtype)), Options()).y_schema.supports[0].kind == kind
+@pytest.mark.parametrize(
+    ("dtype", "columns", "kind"), [(np.uint8, 2, "byte"), (np.uint8, 1, "count"), (int, 2, "count")]
+)
+def test_only_several_bytes_are_pixels(dtype, columns, kind):
+    y = np.tile(ROWS % 9, (columns, 1)).T.astype(dtype)
+    assert prepare(Given(ROWS, y), Options()).y_schema.supports[0].kind == kind
 
 
 def test_a_sentinel_in_an_array_is_a_blank_cell():

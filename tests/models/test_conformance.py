@@ -114,7 +114,9 @@ def test_conformance(method, kind, tmp_path, monkeypatch):
         assert (draws < quantile).mean() - 0.04 < level < (draws <= quantile).mean() + 0.04
     likeliest = grid[mass.argmax()]
     assert found.cdf(likeliest)[0] == pytest.approx((draws <= likeliest).mean(), abs=0.04)
-    assert found.log_prob([likeliest] * 3, 2048)[0] == pytest.approx(log_probs.max(), abs=0.2)
+    # The largest of many estimates is too large, so that value is scored again.
+    again = np.exp(model.log_prob(x[[0] * 20], [likeliest] * 20, 1000, jit_compile=False).astype(float)).mean()
+    assert found.log_prob([likeliest] * 3, 2048)[0] == pytest.approx(np.log(again), abs=0.2)
     own_draws = model.predict_distribution(x[:1]).sample(4000, seed=0)
     assert np.abs((own_draws <= grid + spacing / 2).mean(0) - drawn_cdf).max() < 0.05
 
