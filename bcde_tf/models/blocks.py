@@ -1,5 +1,6 @@
 """A program for a block of rows whose shape is known, as a differentiable function of any number of rows."""
 
+import concurrent.futures
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -107,9 +108,9 @@ def _is_few(count: tf.Tensor) -> tf.Tensor:
 
 
 def _traced(function: Any, *specs: Any) -> Any:
-    """Out of sight of the caller's tapes. A persistent one would derive every loop again and again, for minutes."""
-    with tf.init_scope():
-        return function.get_concrete_function(*specs)
+    """In another thread, which the caller's tapes do not see. A persistent one would derive each loop for minutes."""
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        return thread.submit(function.get_concrete_function, *specs).result()
 
 
 def _without_a_gradient(gradient: tf.Tensor) -> tf.Tensor:
