@@ -71,7 +71,7 @@ def test_intervals_cover_when_bcdes_have_most_of_the_mixture():
     generator = np.random.RandomState(0)
     x, angle = generator.uniform(0, 1, (3500, 1)), generator.uniform(0, 2 * np.pi, 3500)
     y = (1 + 2 * x) * np.c_[np.cos(angle), np.sin(angle)] + 0.25 * generator.randn(3500, 2)
-    estimator = DensityEstimator(effort=0.6, cv=2, verbose=False).fit(x[:1500], y[:1500])
+    estimator = DensityEstimator(effort=0.6, verbose=False).fit(x[:1500], y[:1500])
     assert sum(line["share"] for line in estimator.report_["members"] if line["member"] == "BCDE") > 0.6
     for level in (0.8, 0.9):
         low, high = estimator.quantiles(x[1500:], [0.5 - level / 2, 0.5 + level / 2])
