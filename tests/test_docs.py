@@ -45,5 +45,5 @@ def test_links_lead_somewhere(page):
         path = page.parent / target if target else page
         assert path.exists()
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text(encoding="utf-8").lower().translate(
-            str.maketrans("", "", "`%")
+            str.maketrans("", "", "`%,")
         )
