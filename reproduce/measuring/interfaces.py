@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 FILE = "benchmark-interfaces.json"
 CASES = {"table": "10 → 1", "digits": "392 → 392"}
 SIZES: dict[str, Any] = {"hidden_size": 128, "latent_size": 16}
-ROWS: dict[int, dict[str, Any]] = {1: {"turns": 15, "repeats": 20}, 10_000: {"turns": 3, "repeats": 1}}
+ROWS = {1: {"turns": 15, "repeats": 20}, 10_000: {"turns": 3, "repeats": 1}}
 STEPS, TURNS_OF_STEPS = 20, 9
 Work = Callable[[], object]
 
@@ -53,7 +53,7 @@ def predictions(model: Any, served: Any, x: np.ndarray, y: np.ndarray) -> dict[s
     import tensorflow as tf
 
     tensors = {"x": tf.constant(x, tf.float32), "y": tf.constant(y, tf.float32)}
-    compare = functools.partial(in_turns, **ROWS[len(x)])
+    compare = functools.partial(in_turns, turns=ROWS[len(x)]["turns"], repeats=ROWS[len(x)]["repeats"])
     log_probs = {
         "`model(x).log_prob(y)`": lambda: model(tensors["x"]).log_prob(tensors["y"]),
         "Exported `log_prob`": lambda: served["log_prob"](**tensors)["log_prob"],
