@@ -28,9 +28,9 @@ class Template:
 
     def __init__(self, role: str, layer: Layer, from_scratch: bool) -> None:
         self.role, self.config = role, configs.to_config(role, layer)
-        self._weights = [] if from_scratch else [part.get_weights() for part in _parts(layer)]
-        self._shares = not from_scratch and any(map(_is_frozen, _parts(layer)))
-        self._frozen = [_is_frozen(part) for part in _parts(layer)]
+        kept = [] if from_scratch else _parts(layer)
+        self._weights = [part.get_weights() for part in kept]
+        self._frozen = [_is_frozen(part) for part in kept]
         self._first: Layer | None = None
 
     @property
@@ -39,7 +39,7 @@ class Template:
 
     def copy(self) -> Layer:
         """Once it is built, `start` must be called with it."""
-        if self._first is not None and self._shares:
+        if self._first is not None and any(self._frozen):
             parts = zip(_parts(self._first), self._frozen, strict=True)
             return _clone(self._first, {id(part) for part, frozen in parts if frozen})
         # Some layers take entries out of the config that they are made from.

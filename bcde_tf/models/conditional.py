@@ -72,8 +72,9 @@ class ConditionalModel(LatentModel, abc.ABC):
                 likelihood = chosen[name] = options.get(name) or name_that_suits(list(arrays.values()), large_counts)
             options[name] = as_likelihoods(name, likelihood, list(arrays.values()))
             options.setdefault(f"{side}_layout", dataclasses.asdict(data.layouts[side]))
+            groups = Groups(name, options[name], Grid.of_shape(arrays[side].shape[1:]))
             for array_name, array in arrays.items():
-                Groups(name, options[name], Grid.of_shape(arrays[side].shape[1:])).check(array_name, array)
+                groups.check(array_name, array)
         standardize = checks.flag("standardize", standardize)
         if (options.get("whiten") or options.get("whiten_x")) and not standardize:
             raise ValueError("whitening needs standardize=True")
