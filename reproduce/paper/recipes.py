@@ -150,12 +150,26 @@ def best(cell: Cell) -> RunSettings:
     model["latent_size"] = 24
     # Scoring takes several times as long as under the paper's likelihood.
     training |= {"validate_every": 4, "validation_samples": 5, "curve_every": 4}
-    if cell.hybrid and cell.n_labeled < TRAINING_IMAGES["mnist"]:
-        training |= {"steps_per_epoch": 1000, "learning_rate": 5e-3, "conditional_weight": 2.0}
-        training |= {"weight_decay": max(0.05, 1000 / cell.n_labeled), "kl_warmup_fraction": 0.5}
-    elif cell.hybrid:
-        training["steps_per_epoch"] = 1250
+    if cell.hybrid:
+        # x's likelihood only helps to train z, and the paper's does that as well, in less time.
+        model["x_likelihood"] = "bernoulli"
+        training |= _best_hybrid_on_mnist(cell)
     return settings
+
+
+def _best_hybrid_on_mnist(cell: Cell) -> RunSettings:
+    """The rules pass through the best trials with 5,000 and 50,000 pairs (docs/performance.md)."""
+    decades = math.log10(cell.n_labeled / 5000)
+    # Firm where the unpaired y teach most, and loose on the way from x to z1, which only pairs can teach.
+    factors = {"": 1, "x_to_z2": 0.3, "z2_to_z1": 0.3, "y_to_z1": 2, "z1_to_y": 3}
+    return {
+        "steps_per_epoch": round(700 + 300 * decades),
+        "learning_rate": 3e-3,
+        "decay_fraction": 0.8,
+        "weight_decay": round(0.15 - 0.05 * decades, 3),
+        "kl_warmup_fraction": round(0.7 - 0.4 * decades, 2),
+        "tie_strength": {network: round(factor * cell.tie_strength, 9) for network, factor in factors.items()},
+    }
 
 
 def _best_on_svhn(cell: Cell) -> RunSettings:
