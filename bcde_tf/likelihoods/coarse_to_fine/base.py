@@ -23,7 +23,7 @@ from bcde_tf.likelihoods.coarse_to_fine.lattice import Lattice, Level
 
 MIN_SPACING = 4
 MAX_CHANNELS = 16
-"""Each channel leans on all before it, so the time to compile grows with their square."""
+"""Each channel leans on all before it, so the MLP's outputs grow with their square."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -42,8 +42,10 @@ PIXEL_SPREAD = 0.25
 ANCHOR_CONTRAST, ANCHOR_COLOUR_CONTRAST = 0.7, 0.1
 """They stand in for the contrast of an anchor's first channel, and for that of its colour differences."""
 LOG_SCALE_RANGE = -7.0, 3.0
-MAX_FEATURE = 8.0
-"""Or a value that is drawn far out would send the next level further out still."""
+MAX_LOG_SCALE_OF_REALS = 1.0
+"""Bytes have ends that hold a wide draw, and reals have none."""
+MAX_FEATURE, MAX_CONTRAST = 8.0, 4.0
+"""Or a value that is drawn far out would send the next channel and the next level further out still."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,10 +162,10 @@ class Units(NamedTuple):
 
     def logistic(self, loc: tf.Tensor, log_scale: tf.Tensor) -> tfd.Distribution:
         """From parameters in standard units."""
-        spread = tf.exp(tf.clip_by_value(log_scale, *LOG_SCALE_RANGE))
+        log_scale = tf.clip_by_value(log_scale, *LOG_SCALE_RANGE)
         if self.pixels:
-            return PixelLogistic(self.shift[0] + self.scale[0] * loc, self.scale[0] * spread)
-        return tfd.Logistic(loc, spread)
+            return PixelLogistic(self.shift[0] + self.scale[0] * loc, self.scale[0] * tf.exp(log_scale))
+        return tfd.Logistic(loc, tf.exp(tf.minimum(log_scale, MAX_LOG_SCALE_OF_REALS)))
 
 
 class NumbersByLevel(LevelByLevel):
@@ -220,6 +222,8 @@ class NumbersByLevel(LevelByLevel):
         mean_square = tf.reduce_sum(tf.square(differences), 0) / (1 + level.present.sum(0))
         contrast = tf.sqrt(mean_square + LEAST_CONTRAST**2)
         pattern = tf.reshape(differences / contrast, [-1, *around.shape[1:]])
+        if not self._units.pixels:
+            contrast = tf.minimum(contrast, MAX_CONTRAST)
 
         centre = around + detail + contrast * unflat(self._mlp.slopes[number] @ flat(pattern), pattern)
         unbounded = tf.concat([tf.math.log(contrast / USUAL_CONTRAST), around], 0)
@@ -245,23 +249,24 @@ class PixelMixture:
 
     def __init__(self, centre: tf.Tensor, contrast: tf.Tensor, shape: tf.Tensor, components: int, units: Units) -> None:
         channels = centre.shape[0]
-        logits, *rest = tf.split(shape, shape.shape[0] // components)
-        shifts, log_scales, leans = rest[:channels], rest[channels : 2 * channels], iter(rest[2 * channels :])
+        shape = tf.reshape(shape, [-1, components, *shape.shape[1:]])
+        # Channel c has a lean on each of the c before it.
+        logits, shifts, log_scales, *self._leans = tf.split(shape, [1, channels, channels, *range(1, channels)])
         # Components start with different scales, or they would stay alike.
         start = math.log(PIXEL_SPREAD) + np.linspace(-0.5, 0.5, components, dtype=np.float32)
-        start = start.reshape(-1, *[1] * (shape.shape.rank - 1))
-        # Each of these has the components as its first axis.
-        self._log_weights = logits - tf.reduce_logsumexp(logits, 0)
-        self._locs = [centre[c] + PIXEL_SPREAD * contrast[c] * shifts[c] for c in range(channels)]
-        self._log_scales = [tf.math.log(contrast[c]) + start + log_scales[c] for c in range(channels)]
-        self._leans = [[next(leans) * (contrast[c] / contrast[b]) for b in range(c)] for c in range(channels)]
+        start = start.reshape(-1, *[1] * (centre.shape.rank - 1))
+        self._log_weights = logits[0] - tf.reduce_logsumexp(logits[0], 0)
+        # Each of these has a tensor for each channel, with the components as its first axis.
+        self._locs = tf.unstack(centre[:, None] + PIXEL_SPREAD * contrast[:, None] * shifts)
+        self._log_scales = tf.unstack(tf.math.log(contrast)[:, None] + start + log_scales)
+        self._contrast = tf.unstack(contrast)
         self._units = units
 
     def log_prob(self, values: tf.Tensor) -> tf.Tensor:
-        values, total = tf.unstack(values), self._log_weights
-        for loc, log_scale, value in zip(self._locs_in_turn(values), self._log_scales, values, strict=True):
-            total += self._units.logistic(loc, log_scale).log_prob(value)
-        return tf.reduce_sum(tf.reduce_logsumexp(total, 0), -1)
+        locs = tf.stack(list(self._locs_in_turn(tf.unstack(values))))
+        values = broadcast_batch(values, tuple(locs.shape[2:-1]))
+        of_channels = self._units.logistic(locs, tf.stack(self._log_scales)).log_prob(values[:, None])
+        return tf.reduce_sum(tf.reduce_logsumexp(self._log_weights + tf.reduce_sum(of_channels, 0), 0), -1)
 
     def sample(self, seed: tf.Tensor) -> tf.Tensor:
         first, *seeds = tfp.random.split_seed(seed, 1 + len(self._locs))
@@ -282,18 +287,19 @@ class PixelMixture:
 
     def _locs_in_turn(self, values: Sequence[tf.Tensor]) -> Iterator[tf.Tensor]:
         """Each component's location for each channel, given the `values` before it, which may grow in the meantime."""
-        residuals: list[tf.Tensor] = []
-        previous = 0.0
-        for channel, (own, leans) in enumerate(zip(self._locs, self._leans, strict=True)):
-            loc = sum((lean * residual for lean, residual in zip(leans, residuals, strict=True)), own)
+        # Those of the channels so far, as multiples of their contrast.
+        residuals, previous = tf.zeros([0, *self._locs[0].shape]), 0.0
+        for channel, (own, contrast) in enumerate(zip(self._locs, self._contrast, strict=True)):
+            loc = own + contrast * tf.reduce_sum(self._leans[channel - 1] * residuals, 0) if channel else own
             yield previous + loc
             standard = self._units.standard(values[channel])
             if self._units.pixels:
-                residuals.append(standard - previous - own)
+                residual = (standard - previous - own) / contrast
                 previous = standard
             else:
                 # Only what is new in this channel. Over many unbounded ones, leans on leans would compound.
-                residuals.append(standard - loc)
+                residual = tf.clip_by_value((standard - loc) / contrast, -MAX_FEATURE, MAX_FEATURE)
+            residuals = tf.concat([residuals, residual[None]], 0)
 
     def _averaged(self, weights: tf.Tensor, loc: tf.Tensor, log_scale: tf.Tensor) -> tfd.Distribution:
         """One logistic, with the parameters averaged over the components."""
