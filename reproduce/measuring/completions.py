@@ -35,16 +35,6 @@ FILE = "completions.jsonl"
 DRAWS = 16
 WINDOW, BLOCK = 48, 1008
 """A window is that many readings of x and as many of y. It lies within one block, and a block within one split."""
-SERIES_TRAINING: dict[str, Any] = {
-    "preset": "automatic",
-    "epochs": 10,
-    "steps_per_epoch": 100,
-    "batch_size": 32,
-    "learning_rate": 4e-3,
-    "weight_decay": 0.5,
-    "validation_samples": 10,
-}
-"""Chosen on validation. Windows overlap, so they are far fewer than they seem, and the automatic length overfits."""
 Trained = tuple[Any, bcde_tf.SemiSupervisedData]
 
 
@@ -80,7 +70,7 @@ def on_series(path: Path, words: list[str], seed: int, scratch: Path) -> Trained
     start_tensorflow()
     options: dict[str, Any] = {"mask": np.arange(2 * WINDOW) < WINDOW, "hidden_size": 128, "latent_size": 32}
     model = bcde_tf.BCDE.for_data(data, y_likelihood="coarse_to_fine", **options, seed=seed)
-    bcde_tf.ConditionalTrainer(model, data, **SERIES_TRAINING, seed=seed).fit()
+    bcde_tf.ConditionalTrainer(model, data, batch_size=32, validation_samples=10, seed=seed).fit()
     return model, data
 
 

@@ -14,7 +14,8 @@ import bcde_tf
 from bcde_tf.data.grid import Grid
 from bcde_tf.likelihoods.coarse_to_fine.bits import CoarseToFineBits
 from bcde_tf.likelihoods.coarse_to_fine.lattice import Lattice
-from bcde_tf.likelihoods.coarse_to_fine.numbers import CoarseToFineBytes, CoarseToFineReals, PixelMixture, Units
+from bcde_tf.likelihoods.coarse_to_fine.numbers import CoarseToFineBytes, CoarseToFineReals
+from bcde_tf.likelihoods.coarse_to_fine.pixel_mixtures import ChannelMixtures, Units
 from bcde_tf.models import regression
 
 
@@ -165,9 +166,9 @@ def test_the_regression_is_as_good_as_scikit_learns_ridge():
 
 def test_draws_of_many_real_channels_stay_in_range_however_they_lean():
     channels = 16
-    shape = tf.concat([tf.zeros([1 + 2 * channels, 500]), tf.fill([channels * (channels - 1) // 2, 500], 2.0)], 0)
+    shape = tf.concat([tf.zeros([3 * channels, 500]), tf.fill([channels * (channels - 1) // 2, 500], 2.0)], 0)
     units = Units(tf.zeros(channels), tf.ones(channels), pixels=False)
-    mixture = PixelMixture(tf.zeros([channels, 500]), tf.ones([channels, 500]), shape, 1, units)
+    mixture = ChannelMixtures(tf.zeros([channels, 500]), tf.ones([channels, 500]), shape, 1, units)
     deviations = np.std(mixture.sample(tf.constant([0, 1])), 1)
     np.testing.assert_allclose(deviations / deviations[0], np.sqrt(1 + 4 * np.arange(channels)), rtol=0.2)
 

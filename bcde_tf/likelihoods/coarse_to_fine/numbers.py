@@ -10,13 +10,11 @@ before, since colours vary far less than brightness. Values are in standard unit
 """
 
 import dataclasses
-import math
-from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Sequence
+from typing import ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
 from tensorflow_probability import distributions as tfd
 
 from bcde_tf import checks
@@ -27,6 +25,7 @@ from bcde_tf.likelihoods.coarse_to_fine.base import (
     CoarseToFine,
     LevelByLevel,
     PixelMLP,
+    Pixels,
     broadcast_batch,
     channels_first,
     flat,
@@ -34,18 +33,13 @@ from bcde_tf.likelihoods.coarse_to_fine.base import (
     unflat,
 )
 from bcde_tf.likelihoods.coarse_to_fine.lattice import Lattice, Level
-from bcde_tf.likelihoods.pixels import PixelLogistic
+from bcde_tf.likelihoods.coarse_to_fine.pixel_mixtures import LOG_SCALE_RANGE, ChannelMixtures, ColourMixture, Units
 
 LEAST_CONTRAST, USUAL_CONTRAST = 0.01, 0.1
-PIXEL_SPREAD = 0.25
-"""The scale of a pixel's logistic where the MLP gives 0, as a multiple of the contrast."""
 ANCHOR_CONTRAST, ANCHOR_COLOUR_CONTRAST = 0.7, 0.1
 """They stand in for the contrast of an anchor's first channel, and for that of its colour differences."""
-LOG_SCALE_RANGE = -7.0, 3.0
-MAX_LOG_SCALE_OF_REALS = 1.0
-"""Bytes have ends that hold a wide draw, and reals have none."""
 MAX_FEATURE, MAX_CONTRAST = 8.0, 4.0
-"""Or a value that is drawn far out would send the next channel and the next level further out still."""
+"""Or a value that is drawn far out would send the next level further out still."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +63,9 @@ class CoarseToFineNumbers(CoarseToFine):
         return lattice.columns(lattice.anchors).ravel()
 
     def make_layer(self, grid: Grid) -> "NumbersMLP":
-        return NumbersMLP(self.lattice(grid), self.width, self.components)
+        kind = ChannelMixtures if self.continuous else ColourMixture
+        outputs = kind.shape_size(grid.channels, self.components)
+        return NumbersMLP(self.lattice(grid), self.width, self.components, outputs)
 
     def distribution(  # type: ignore[override]
         self,
@@ -127,45 +123,13 @@ def _pooled_moments(arrays: Sequence[np.ndarray], channels: int) -> tuple[np.nda
 class NumbersMLP(PixelMLP):
     """The MLP, each level's linear term, and the shape of the anchors' mixture, which has the MLP's outputs."""
 
-    def __init__(self, lattice: Lattice, width: int, components: int) -> None:
+    def __init__(self, lattice: Lattice, width: int, components: int, outputs: int) -> None:
         channels = lattice.channels
         differences = channels * (len(lattice.levels[0].neighbours) + 1)
-        outputs = components * (1 + 2 * channels + math.comb(channels, 2))
         super().__init__(lattice, differences + 2 * channels, width, outputs)
         self.components = components
         self.slopes = self.add_weight("slopes", [len(lattice.levels), channels, differences], initializer="zeros")
         self.of_anchors = self.add_weight("of_anchors", [outputs, 1], initializer="zeros")
-
-
-class Units(NamedTuple):
-    """Each channel's shift and scale.
-
-    The distribution is of bytes if `pixels`, and otherwise of standardised values.
-    """
-
-    shift: tf.Tensor
-    scale: tf.Tensor
-    pixels: bool
-
-    def standardise(self, values: tf.Tensor) -> tf.Tensor:
-        """Values in the user's units, (channels, ...)."""
-        by_channel = [-1, *[1] * (values.shape.rank - 1)]
-        return (values - tf.reshape(self.shift, by_channel)) / tf.reshape(self.scale, by_channel)
-
-    def standard(self, values: tf.Tensor) -> tf.Tensor:
-        """Values of the distribution, in standard units."""
-        return (values - self.shift[0]) / self.scale[0] if self.pixels else values
-
-    def decorrelated(self, standard: tf.Tensor) -> tf.Tensor:
-        """Of pixels: red, green less red, and blue less green."""
-        return tf.concat([standard[:1], standard[1:] - standard[:-1]], 0) if self.pixels else standard
-
-    def logistic(self, loc: tf.Tensor, log_scale: tf.Tensor) -> tfd.Distribution:
-        """From parameters in standard units."""
-        log_scale = tf.clip_by_value(log_scale, *LOG_SCALE_RANGE)
-        if self.pixels:
-            return PixelLogistic(self.shift[0] + self.scale[0] * loc, self.scale[0] * tf.exp(log_scale))
-        return tfd.Logistic(loc, tf.exp(tf.minimum(log_scale, MAX_LOG_SCALE_OF_REALS)))
 
 
 class NumbersByLevel(LevelByLevel):
@@ -197,7 +161,7 @@ class NumbersByLevel(LevelByLevel):
     def _regression(self, pixels: np.ndarray, linear: tf.Tensor) -> tf.Tensor:
         return self._units.decorrelated(channels_first(linear, self._lattice().columns(pixels)))
 
-    def _anchors(self, batch: tuple[int, ...]) -> "PixelMixture":
+    def _anchors(self, batch: tuple[int, ...]) -> Pixels:
         lattice, ones = self._lattice(), [1] * (len(batch) + 1)
         of_later_channels = ANCHOR_COLOUR_CONTRAST if self._units.pixels else ANCHOR_CONTRAST
         contrast = tf.constant([ANCHOR_CONTRAST] + [of_later_channels] * (lattice.channels - 1))
@@ -206,11 +170,9 @@ class NumbersByLevel(LevelByLevel):
         centre = regression + contrast * broadcast_batch(self._location, batch)
         log_contrast = tf.math.log(contrast) + broadcast_batch(self._log_scale, batch)
         shape = tf.reshape(self._mlp.of_anchors, [-1, *ones])
-        return PixelMixture(
-            centre, tf.exp(tf.clip_by_value(log_contrast, *LOG_SCALE_RANGE)), shape, self._mlp.components, self._units
-        )
+        return self._mixture(centre, tf.exp(tf.clip_by_value(log_contrast, *LOG_SCALE_RANGE)), shape)
 
-    def _level(self, number: int, level: Level, canvas: tf.Tensor) -> "PixelMixture":
+    def _level(self, number: int, level: Level, canvas: tf.Tensor) -> Pixels:
         batch = tuple(canvas.shape[1:-1])
         neighbours = neighbours_of(canvas, level)
         around = self._mean_around(neighbours, level)
@@ -229,78 +191,13 @@ class NumbersByLevel(LevelByLevel):
         unbounded = tf.concat([tf.math.log(contrast / USUAL_CONTRAST), around], 0)
         features = tf.concat([pattern, tf.clip_by_value(unbounded, -MAX_FEATURE, MAX_FEATURE)], 0)
         shape = self._mlp.predict(features, number, level)
-        return PixelMixture(centre, contrast, shape, self._mlp.components, self._units)
+        return self._mixture(centre, contrast, shape)
+
+    def _mixture(self, centre: tf.Tensor, contrast: tf.Tensor, shape: tf.Tensor) -> Pixels:
+        kind = ColourMixture if self._units.pixels else ChannelMixtures
+        return kind(centre, contrast, shape, self._mlp.components, self._units)
 
     def _mean_around(self, neighbours: tf.Tensor, level: Level) -> tf.Tensor:
         """The mean of those surrounding neighbours that are there, or 0 if none is."""
         present = level.present[: self._surrounding]
         return tf.reduce_sum(neighbours[: self._surrounding], 0) / np.maximum(present.sum(0), 1)
-
-
-class PixelMixture:
-    """A mixture of logistics for each pixel, whose channels share the choice of component.
-
-    A channel also leans on the residuals of the channels before it: green on red's, and blue on both.
-
-    Args:
-        centre, contrast: What the components vary around, and in what unit, once the channels are decorrelated.
-        shape: Each component's logit, its shifts, its log-scales and its leans, (any, ..., pixels).
-    """
-
-    def __init__(self, centre: tf.Tensor, contrast: tf.Tensor, shape: tf.Tensor, components: int, units: Units) -> None:
-        channels = centre.shape[0]
-        shape = tf.reshape(shape, [-1, components, *shape.shape[1:]])
-        # Channel c has a lean on each of the c before it.
-        logits, shifts, log_scales, *self._leans = tf.split(shape, [1, channels, channels, *range(1, channels)])
-        # Components start with different scales, or they would stay alike.
-        start = math.log(PIXEL_SPREAD) + np.linspace(-0.5, 0.5, components, dtype=np.float32)
-        start = start.reshape(-1, *[1] * (centre.shape.rank - 1))
-        self._log_weights = logits[0] - tf.reduce_logsumexp(logits[0], 0)
-        # Each of these has a tensor for each channel, with the components as its first axis.
-        self._locs = tf.unstack(centre[:, None] + PIXEL_SPREAD * contrast[:, None] * shifts)
-        self._log_scales = tf.unstack(tf.math.log(contrast)[:, None] + start + log_scales)
-        self._contrast = tf.unstack(contrast)
-        self._units = units
-
-    def log_prob(self, values: tf.Tensor) -> tf.Tensor:
-        locs = tf.stack(list(self._locs_in_turn(tf.unstack(values))))
-        values = broadcast_batch(values, tuple(locs.shape[2:-1]))
-        of_channels = self._units.logistic(locs, tf.stack(self._log_scales)).log_prob(values[:, None])
-        return tf.reduce_sum(tf.reduce_logsumexp(self._log_weights + tf.reduce_sum(of_channels, 0), 0), -1)
-
-    def sample(self, seed: tf.Tensor) -> tf.Tensor:
-        first, *seeds = tfp.random.split_seed(seed, 1 + len(self._locs))
-        chance = tf.random.stateless_uniform(self._locs[0].shape[1:], first)
-        passed = tf.cast(tf.cumsum(tf.exp(self._log_weights), exclusive=True) <= chance, tf.float32)
-        chosen = passed - tf.concat([passed[1:], tf.zeros_like(passed[:1])], 0)
-        values: list[tf.Tensor] = []
-        for loc, log_scale, own in zip(self._locs_in_turn(values), self._log_scales, seeds, strict=True):
-            values.append(self._averaged(chosen, loc, log_scale).sample(seed=own))
-        return tf.stack(values)
-
-    def mode(self) -> tf.Tensor:
-        """The peak of the logistic with the components' mean location."""
-        values: list[tf.Tensor] = []
-        for loc, log_scale in zip(self._locs_in_turn(values), self._log_scales, strict=True):
-            values.append(self._averaged(tf.exp(self._log_weights), loc, log_scale).mode())
-        return tf.stack(values)
-
-    def _locs_in_turn(self, values: Sequence[tf.Tensor]) -> Iterator[tf.Tensor]:
-        """Each component's location for each channel, given the `values` before it, which may grow in the meantime."""
-        # Those of the channels so far, as multiples of their contrast.
-        residuals, previous = tf.zeros([0, *self._locs[0].shape]), 0.0
-        for channel, (own, contrast) in enumerate(zip(self._locs, self._contrast, strict=True)):
-            loc = own + contrast * tf.reduce_sum(self._leans[channel - 1] * residuals, 0) if channel else own
-            yield previous + loc
-            standard = self._units.standard(values[channel])
-            if self._units.pixels:
-                residual = (standard - previous - own) / contrast
-                previous = standard
-            else:
-                # Only what is new in this channel. Over many unbounded ones, leans on leans would compound.
-                residual = tf.clip_by_value((standard - loc) / contrast, -MAX_FEATURE, MAX_FEATURE)
-            residuals = tf.concat([residuals, residual[None]], 0)
-
-    def _averaged(self, weights: tf.Tensor, loc: tf.Tensor, log_scale: tf.Tensor) -> tfd.Distribution:
-        """One logistic, with the parameters averaged over the components."""
-        return self._units.logistic(tf.reduce_sum(weights * loc, 0), tf.reduce_sum(weights * log_scale, 0))
