@@ -32,7 +32,8 @@ from reproduce.running.train import load_data, train
 
 FORMAT_VERSION = 1
 FILE = "completions.jsonl"
-DRAWS = 16
+DRAWS = {"svhn": 16, "photos": 16, "series": 128}
+"""Rare spikes decide the mean of a series, so with 16 draws its error is uncertain by a per cent or two."""
 WINDOW, BLOCK = 48, 1008
 """A window is that many readings of x and as many of y. It lies within one block, and a block within one split."""
 Trained = tuple[Any, bcde_tf.SemiSupervisedData]
@@ -93,7 +94,7 @@ def measure(source: str, path: Path, words: list[str], seed: int, picture: Path)
     cost = {"seconds": round(time.monotonic() - started), "peak_gb": round(timed.peak_gb(), 2)}
     assert data.test is not None
     x, y = data.test
-    ours = {"loss": inputs.loss(model.log_prob(x, y)), **scores_of_draws(model.sample(x, DRAWS, seed=seed), y)}
+    ours = {"loss": inputs.loss(model.log_prob(x, y)), **scores_of_draws(model.sample(x, DRAWS[source], seed=seed), y)}
     if isinstance(data, bcde_tf.ImageTask):
         bcde_tf.plot_completions(model, data, picture, n_images=14)
     ridge = CorrelatedRidge(data, seed)
