@@ -21,7 +21,8 @@ from bcde_tf.data.grid import Grid
 from bcde_tf.likelihoods.base import Likelihood
 from bcde_tf.likelihoods.coarse_to_fine.lattice import Lattice, Level
 
-MIN_SPACING = 4
+MIN_SPACING, MAX_SPACING_IN_IMAGES = 4, 8
+"""Coarser levels would be so small a part of the loss that the MLP would neglect them, though they decide the mean."""
 MAX_CHANNELS = 16
 """Each channel leans on all before it, so the MLP's outputs grow with their square."""
 
@@ -32,7 +33,8 @@ class CoarseToFine(Likelihood):
 
     Attributes:
         width: That of the small MLP's two hidden layers.
-        spacing: That of the anchors, a power of 2. By default about `anchors_a_side` lie along the longer side.
+        spacing: That of the anchors, a power of 2. By default about `anchors_a_side` lie along the longer side,
+            or more in a large image.
     """
 
     width: int = 32
@@ -52,6 +54,8 @@ class CoarseToFine(Likelihood):
         if grid.channels > MAX_CHANNELS:
             raise ValueError(f"coarse_to_fine takes up to {MAX_CHANNELS} channels, not {grid.channels}")
         usual = max(MIN_SPACING, 2 ** round(math.log2(max(grid.shape) / self.anchors_a_side)))
+        if len(grid.shape) == 2:
+            usual = min(usual, MAX_SPACING_IN_IMAGES)
         return Lattice.of(grid, self.spacing or usual, with_x)
 
 
