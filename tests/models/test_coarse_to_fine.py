@@ -177,3 +177,18 @@ def test_too_many_channels_are_refused():
     data = bcde_tf.SemiSupervisedData(*np.random.RandomState(0).randn(2, 20, 4, 17))
     with pytest.raises(ValueError, match="up to 16 channels, not 17"):
         bcde_tf.BCDE.for_data(data, y_likelihood="coarse_to_fine", mask=np.arange(8) < 4)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_real_channels_train_without_xla(channels):
+    data = bcde_tf.SemiSupervisedData(*np.random.RandomState(0).randn(2, 40, 4, channels))
+    model = bcde_tf.BCDE.for_data(data, y_likelihood="coarse_to_fine", mask=np.arange(8) < 4, **TINY)
+    losses = bcde_tf.ConditionalTrainer(model, data, epochs=5, learning_rate=0.01, **QUICK).fit()["loss"]
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize(("side", "anchors"), [(32, 8), (64, 32), (128, 128)])
+def test_a_larger_photo_has_more_anchors(side, anchors):
+    mask = np.indices((side, side))[0] < side // 2
+    _, grid = Grid.of_mask(mask, mask.sum(), (~mask).sum())
+    assert len(CoarseToFineBytes().lattice(grid).anchors) == anchors

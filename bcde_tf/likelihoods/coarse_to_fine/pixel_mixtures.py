@@ -118,7 +118,9 @@ class ChannelMixtures:
 
     def __init__(self, centre: tf.Tensor, contrast: tf.Tensor, shape: tf.Tensor, components: int, units: Units) -> None:
         channels = centre.shape[0]
-        *of_mixtures, leans = tf.split(shape, [channels * components] * 3 + [-1])
+        # No piece may be empty, since TensorFlow's own kernels can crash on that.
+        pieces = tf.split(shape, [channels * components] * 3 + list(range(1, channels)))
+        of_mixtures, self._leans = pieces[:3], pieces[3:]
         # Each of these is (components, channels, ..., pixels).
         logits, shifts, log_scales = (tf.reshape(each, [components, channels, *each.shape[1:]]) for each in of_mixtures)
         log_scales = tf.math.log(contrast) + _starting_log_scales(components, centre[None]) + log_scales
@@ -126,7 +128,6 @@ class ChannelMixtures:
         self._scales = tf.exp(tf.clip_by_value(log_scales, LOG_SCALE_RANGE[0], MAX_LOG_SCALE_OF_REALS))
         # In units of its own scale, so that a rare wide component can lie far to one side.
         self._locs = self._scales * shifts
-        self._leans = tf.split(leans, list(range(channels)))
         self._centre, self._contrast = centre, contrast
 
     @staticmethod
@@ -157,11 +158,14 @@ class ChannelMixtures:
 
     def _leanings_in_turn(self, deviations: Sequence[tf.Tensor]) -> Iterator[tf.Tensor]:
         """What each channel gets from the `deviations` before it, which may grow in the meantime."""
-        residuals = tf.zeros([0, *self._centre.shape[1:]])
-        for channel, (leans, contrast) in enumerate(zip(self._leans, tf.unstack(self._contrast), strict=True)):
-            yield contrast * tf.reduce_sum(leans * residuals, 0)
-            residual = tf.clip_by_value(deviations[channel] / contrast, -MAX_RESIDUAL, MAX_RESIDUAL)
-            residuals = tf.concat([residuals, residual[None]], 0)
+        contrast = tf.unstack(self._contrast)
+        residuals: list[tf.Tensor] = []
+        yield tf.zeros_like(self._centre[0])
+        for last, leans in enumerate(self._leans):
+            residual = tf.clip_by_value(deviations[last] / contrast[last], -MAX_RESIDUAL, MAX_RESIDUAL)[None]
+            # Held as one tensor, or the graph would grow with the square of the channels.
+            residuals = [tf.concat([*residuals, residual], 0)]
+            yield contrast[last + 1] * tf.reduce_sum(leans * residuals[0], 0)
 
 
 def _starting_log_scales(components: int, like: tf.Tensor) -> np.ndarray:
