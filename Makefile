@@ -32,7 +32,7 @@ unexport RUNS DATA METHOD SET N_LABELED SEED SCHEDULER ARCHIVES
 
 define HELP
 make demo               conditional against hybrid training on MNIST, in about 2 minutes
-make verify             score a published model of Table 2, and compare with its record
+make verify             score a published model of Table 2, and compare with its record; also RECIPE=best
 make test               the test suite
 make test-small         train, evaluate, save and reload each method; GPU=1 insists on a GPU
 make table2 .. table8   a table of the paper; `tables` makes all seven
@@ -76,10 +76,16 @@ demo: $(READY)
 	@$(RUN) -m bcde_tf demo --out=$(call quoted,RUNS)/demo
 
 verify: $(READY)
-	@$(RUN) -m reproduce.reporting.verify $(call option,runs,RUNS)
+	@$(RUN) -m reproduce.reporting.verify $(call option,runs,RUNS) $(if $(filter file,$(origin RECIPE)),,$(call option,recipe,RECIPE))
 
+# XLA never frees a compiled program, and one process for all tests would pass Linux's limit of 65,530 memory maps.
+PYTEST = $(RUN) -m pytest --numprocesses=2 --dist=worksteal -m 'not device_only'
+FIRST_TESTS = tests/models
+SECOND_TESTS = tests/estimator tests/predictive tests/training
 test: $(READY)
-	$(RUN) -m pytest --numprocesses=2 --dist=worksteal -m 'not device_only'
+	$(PYTEST) $(FIRST_TESTS)
+	$(PYTEST) $(SECOND_TESTS)
+	$(PYTEST) $(addprefix --ignore=,$(FIRST_TESTS) $(SECOND_TESTS))
 
 test-small: $(READY)
 	$(RUN) -m pytest -s tests/test_device.py

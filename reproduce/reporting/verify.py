@@ -1,4 +1,4 @@
-"""Score the published model on the test pairs, compare that with its record, and draw its completions."""
+"""Score a published model on the test pairs, compare that with its record, and draw its completions."""
 
 import argparse
 import sys
@@ -12,7 +12,8 @@ from reproduce.paper.cells import TABLES
 from reproduce.running.records import PUBLISHED, Record, Run
 from reproduce.running.train import load_data, score
 
-RUN = Run(PUBLISHED, "fast", TABLES["table2"].cells["hybrid_factored", "5000"], seed=2)
+CELL = TABLES["table2"].cells["hybrid_factored", "5000"]
+RUNS = {"fast": Run(PUBLISHED, "fast", CELL, seed=2), "best": Run(PUBLISHED, "best", CELL, seed=0)}
 TOLERANCE = 0.02
 """Nats. The bound is an estimate, whose noise may differ between devices and releases."""
 
@@ -35,7 +36,9 @@ def verify(run: Run, picture: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=files.as_path, default=Path("runs"), help="gets verify.png")
-    verify(RUN, parser.parse_args().runs / "verify.png")
+    parser.add_argument("--recipe", choices=RUNS, default="fast", help="those that have a published model")
+    arguments = parser.parse_args()
+    verify(RUNS[arguments.recipe], arguments.runs / "verify.png")
 
 
 if __name__ == "__main__":
