@@ -74,3 +74,18 @@ class Progress:
         if parts != self._said:
             print(f"{self._name}: {', '.join(parts)}", file=sys.stderr, flush=True)
         self._said = parts
+
+
+class Pulse:
+    """Shows that a job of unknown length is alive. Called after each piece of work, it says a line now and then."""
+
+    def __init__(self, name: str, pieces: str, verbose: bool) -> None:
+        self._name, self._pieces, self._verbose = name, pieces, verbose
+        self._done, self._started = 0, time.monotonic()
+        self._last_line = self._started
+
+    def __call__(self) -> None:
+        self._done += 1
+        if self._verbose and (now := time.monotonic()) - self._last_line > SECONDS_FOR_A_PACE:
+            self._last_line = now
+            tqdm.write(f"{self._name}: {self._done:,} {self._pieces} in {now - self._started:.0f} s", file=sys.stderr)

@@ -1,5 +1,6 @@
 """`bcde fill`: a table with its blank targets filled in, given x and the targets that each row has."""
 
+import dataclasses
 from argparse import Namespace
 
 import numpy as np
@@ -10,6 +11,8 @@ from bcde_tf.cli import inputs, tables
 from bcde_tf.data.names import find, unused
 from bcde_tf.data.tables import cells, numbers, writing
 from bcde_tf.data.tables.columns import Column
+from bcde_tf.data.tables.quantities import Number, Whole
+from bcde_tf.predictive import targets
 
 
 def run(arguments: Namespace) -> inputs.Result:
@@ -20,10 +23,17 @@ def run(arguments: Namespace) -> inputs.Result:
     frame, y, out = source.x, source.schema, source.output("filled")
     present = {name.strip().casefold() for name in frame}
     frame = frame.reindex(columns=[*frame, *(name for name in y.names if name.strip().casefold() not in present)])
-    blank = np.isnan(y.read("y", frame).values)
+    # That a code stands for a blank is only a guess, so it stays in its cell.
+    literal = [dataclasses.replace(each, sentinels=()) if isinstance(each, Number) else each for each in y.columns]
+    blank = np.isnan(dataclasses.replace(y, columns=tuple(literal)).read("y", frame).values)
     open_ = frame[blank.any(1)]
     distribution = inputs.load(arguments.model).predict_distribution(open_, open_, seed=arguments.seed)
-    summary = tables.rounded(distribution.summary(levels)).convert_dtypes().reindex(frame.index)
+    summary = distribution.summary(levels)
+    if whole := [i for i, column in enumerate(y.columns) if isinstance(column, Whole)]:
+        medians = distribution.quantile(0.5).reshape(len(open_), len(y.names))
+        for i in whole:
+            summary[y.names[i]] = targets.as_integers(medians[:, i])
+    summary = tables.rounded(summary).convert_dtypes().reindex(frame.index)
 
     starts = [*map(summary.columns.get_loc, y.names), summary.shape[1] - 1]
     new = {}

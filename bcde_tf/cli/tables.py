@@ -14,6 +14,7 @@ from bcde_tf.data.supports import ROUNDED
 from bcde_tf.data.tables import kinds, reading, writing
 from bcde_tf.data.tables.schema import Schema
 from bcde_tf.estimator.storage.schemas import read_schema
+from bcde_tf.predictive.targets import as_integers
 
 if TYPE_CHECKING:
     from bcde_tf.predictive.distribution import PredictiveDistribution
@@ -112,7 +113,8 @@ class TableSource:
         by_row = samples.swapaxes(0, 1).reshape(rows * count, len(schema.names))
         drawn = pd.DataFrame(by_row, columns=schema.names).infer_objects()
         whole = [column.name for column in schema.columns if column.ordered and column.supports[-1].kind in ROUNDED]
-        drawn = drawn.astype(dict.fromkeys(whole, np.int64))
+        for name in whole:
+            drawn[name] = as_integers(drawn[name].to_numpy(float))
         drawn.insert(0, unused("sample", schema.names), np.tile(np.arange(1, count + 1), rows))
         repeated = self.x.loc[self.x.index.repeat(count)].reset_index(drop=True)
         writing.write(_beside(repeated, drawn, schema), out)

@@ -12,9 +12,10 @@ import pandas as pd
 
 from bcde_tf import checks
 from bcde_tf.data import supports
+from bcde_tf.data.alignment import aligned, index_of
 from bcde_tf.data.arrays import block, folds, repeats
 from bcde_tf.data.names import find
-from bcde_tf.data.tables import cells, kinds
+from bcde_tf.data.tables import bounds, cells, kinds
 from bcde_tf.data.tables.schema import MAX_COLUMNS, MAX_VALUES_A_ROW, Schema, as_array, as_frame, numbered
 
 MIN_PAIRS = 10
@@ -91,6 +92,7 @@ class Problem:
 
 def prepare(given: Given, options: Options) -> Problem:
     """A row whose targets are all blank becomes unpaired x, and one that has only targets becomes unpaired y."""
+    given = _aligned(given)
     validation = given.validation
     if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
         raise ValueError("validation must be a tuple (x, y)")
@@ -98,7 +100,9 @@ def prepare(given: Given, options: Options) -> Problem:
         raise ValueError("validation, cv and times each say how to judge the fit: give only one of them")
     if given.y is None:
         raise ValueError("the estimator requires y to be passed, but the target y is None")
-    held = validation or (None, None)
+    held = (
+        (validation[0], aligned("validation y", validation[1], index_of(validation[0]))) if validation else (None, None)
+    )
     sides = {
         "x": Side("x", {"x": given.x, "x_unlabeled": given.x_unlabeled, "validation x": held[0]}, options),
         "y": Side("y", {"y": given.y, "y_unlabeled": given.y_unlabeled, "validation y": held[1]}, options),
@@ -106,9 +110,15 @@ def prepare(given: Given, options: Options) -> Problem:
     count = sides["x"].sizes[0]
     for i, name in ((0, ""), (2, "validation ")):
         checks.same_length(f"{name}x", np.empty(sides["x"].sizes[i]), f"{name}y", np.empty(sides["y"].sizes[i]))
-    if count < MIN_PAIRS:
+    if count < MIN_PAIRS and given.sample_weight is None:
         raise ValueError(f"x and y have {count} samples, and at least {MIN_PAIRS} pairs are needed")
     groups, weights, times = _groups(given.groups, count), _weights(given.sample_weight, count), _times(given, count)
+    used = np.flatnonzero(weights)
+    if len(used) < count:
+        for side in sides.values():
+            side.keep(used)
+        weights = weights[used]
+        groups, times = (None if each is None else each[used] for each in (groups, times))
 
     names = [*sides["x"].names, *sides["y"].names]
     declared = kinds.declarations({} if options.kinds is None else options.kinds, names)
@@ -118,35 +128,62 @@ def prepare(given: Given, options: Options) -> Problem:
     units = int(has_y.sum()) if groups is None else len(np.unique(groups[has_y]))
     x_schema, (x, more_x, held_x) = sides["x"].learn(shown, units)
 
-    has_x, counted = _filled(x), weights > 0
-    paired, scored = np.flatnonzero(has_x & has_y & counted), _filled(held_y)
+    has_x, scored = _filled(x), _filled(held_y)
+    given_pairs = np.flatnonzero(has_x & has_y)
+    paired, weights = _observations(given_pairs, x, y, [groups, times], weights, x_schema)
     if len(paired) < MIN_PAIRS:
         raise ValueError(f"{len(paired)} rows have both x and y, and at least {MIN_PAIRS} are needed")
     if validation is not None and not scored.any():
         raise ValueError("validation holds no pairs")
-    more_x, more_y = _joined(more_x, x[has_x & ~has_y & counted]), _joined(more_y, y[has_y & ~has_x & counted])
-    rows = {"pairs": len(paired) + int(scored.sum()), "unpaired x": len(more_x), "unpaired y": len(more_y)}
-    if left_out := sum(sides["x"].sizes) + sides["y"].sizes[1] - sum(rows.values()):
-        rows["blank and left out"] = left_out
+    with_bounds = [name for name, each in declared.items() if each.bounds]
+    distinct = np.unique(paired)
+    y_schema = bounds.loosened(x_schema, y_schema, x, y, distinct, with_bounds)
 
-    labels = [each[paired] for each in (groups, times) if each is not None]
-    if (merged := repeats.merged(x[paired], y[paired], labels, weights[paired])) and len(merged.rows) >= MIN_PAIRS:
-        rows |= {"pairs": rows["pairs"] - (copies := len(paired) - len(merged.rows)), "copies of pairs": copies}
-        paired, weights = paired[merged.rows], weights.copy()
-        weights[paired] = merged.weights
-    paired = paired if times is None else paired[np.argsort(times[paired], kind="stable")]
+    more_x, more_y = _joined(more_x, x[has_x & ~has_y]), _joined(more_y, y[has_y & ~has_x])
+    rows = {"pairs": len(distinct) + int(scored.sum()), "unpaired x": len(more_x), "unpaired y": len(more_y)}
+    copies = len(given_pairs) - len(distinct)
+    blank = sum(sides["x"].sizes) + sides["y"].sizes[1] - sum(rows.values()) - copies
+    left_out = {"blank and left out": blank, "of weight 0": count - len(used), "copies of pairs": copies}
+    rows |= {sort: number for sort, number in left_out.items() if number}
+
+    if times is not None:
+        by_time = np.argsort(times[paired], kind="stable")
+        paired, weights = paired[by_time], weights[by_time]
     groups = None if groups is None else groups[paired]
     splits: list[folds.Fold] | None
     if times is not None:
         if np.isnan(times[paired]).any():
-            raise ValueError(f"the time of row {paired[-1]} is blank, counting from 0: every pair needs one")
+            raise ValueError(f"the time of row {used[paired[-1]]} is blank, counting from 0: every pair needs one")
         splits = folds.by_time(times[paired], groups, options.seed)
     else:
-        splits = _splits(options, paired, groups, np.nan_to_num(y[paired, 0]))
-    weights = np.r_[weights[paired] / weights[paired].mean(), np.ones(scored.sum())]
+        splits = _splits(options, used[paired], count, groups, np.nan_to_num(y[paired, 0]))
+    weights = np.r_[weights / weights.mean(), np.ones(scored.sum())]
     made = folds.make_folds(splits, len(weights), int(scored.sum()), groups, options.seed)
     x, y = np.concatenate([x[paired], held_x[scored]]), np.concatenate([y[paired], held_y[scored]])
     return Problem(x_schema, y_schema, x, y, more_x, more_y, weights, made, rows, isinstance(given.y, pd.Series))
+
+
+def _aligned(given: Given) -> Given:
+    """With each pandas object that has a row for each pair in the order of the first."""
+    parts = {name: getattr(given, name) for name in ("x", "y", "groups", "sample_weight", "times")}
+    index = index_of(*parts.values())
+    return given._replace(**{name: aligned(name, part, index) for name, part in parts.items()})
+
+
+def _observations(
+    pairs: np.ndarray, x: np.ndarray, y: np.ndarray, labels: list[Any], weights: np.ndarray, x_schema: Schema
+) -> repeats.Weighted:
+    """What folds may divide: the `pairs`, each as often as its weight says, and then with copies merged again."""
+    places, weights = repeats.repeated(weights[pairs], x.shape[1] + y.shape[1])
+    rows = pairs[places]
+    if len(rows) < MIN_PAIRS:
+        return repeats.Weighted(rows, weights)
+    categories = [i for i, column in enumerate(x_schema.columns) if not column.ordered]
+    merged = repeats.merged(x[rows], y[rows], [each[rows] for each in labels if each is not None], weights, categories)
+    # Of very few distinct pairs, the user's own repeats are all that there is to learn from.
+    if merged is None or len(merged.rows) < MIN_PAIRS <= len(pairs):
+        return repeats.Weighted(rows, weights)
+    return repeats.Weighted(rows[merged.rows], merged.weights)
 
 
 class Side:
@@ -168,6 +205,14 @@ class Side:
         frames = {} if self._arrays else {name: self._framed(name, part) for name, part in given.items()}
         self.sizes = [len((frames or self._arrays).get(name, ())) for name in parts]
         self._frames, self._parts = list(frames.values()), list(parts)
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Only those rows of the pairs' part."""
+        if self._arrays:
+            self._arrays[self._parts[0]] = self._arrays[self._parts[0]][rows]
+        else:
+            self._frames[0] = self._frames[0].iloc[rows]
+        self.sizes[0] = len(rows)
 
     def _framed(self, name: str, part: Any) -> pd.DataFrame:
         if len(self.names) > MAX_COLUMNS:
@@ -245,13 +290,19 @@ def _times(given: Given, count: int) -> np.ndarray | None:
     return None if given.times is None else kinds.quantity(_one_a_row("times", given.times, count), kinds.Declared())
 
 
-def _splits(options: Options, paired: np.ndarray, groups: np.ndarray | None, y: np.ndarray) -> list[folds.Fold] | None:
-    """`cv` may also be a number of folds, or a list of splits of all the rows."""
+def _splits(
+    options: Options, paired: np.ndarray, count: int, groups: np.ndarray | None, y: np.ndarray
+) -> list[folds.Fold] | None:
+    """`cv` may also be a number of folds, or a list of splits of all `count` rows. `paired` are numbers among those."""
     if (cv := options.cv) is None:
         return None
-    if isinstance(cv, int | np.integer):
-        from sklearn import model_selection
+    from sklearn import model_selection
 
+    if isinstance(cv, model_selection.PredefinedSplit):
+        if len(cv.test_fold) != count:
+            raise ValueError(f"cv splits {len(cv.test_fold)} rows, and x has {count}")
+        cv = list(cv.split())
+    if isinstance(cv, int | np.integer):
         splitter = model_selection.KFold if groups is None else model_selection.GroupKFold
         cv = splitter(checks.integer("cv", cv, 2), shuffle=True, random_state=options.seed)
     if isinstance(cv, list | tuple):

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bcde_tf import checks, files
 from bcde_tf.data import problem as problems
+from bcde_tf.data.alignment import aligned, index_of
 from bcde_tf.data.problem import Given, Options, Problem
 from bcde_tf.estimator.report import Report
 from bcde_tf.estimator.storage import directory
@@ -44,7 +45,8 @@ class DensityEstimator(BaseEstimator):
         kinds: By a column's name, its kind in place of the inferred one, such as "category", "positive" or "0..100".
         cv: A scikit-learn splitter of the pairs, or a number of folds. By default five, or one with many pairs.
         x_likelihood, y_likelihood: For arrays, as for `BCDE.for_data`. By default each column gets one that suits it.
-        keep_wild: Train on values that are far from all others. By default they are blank, with a warning.
+        keep_wild: Treat values that are far from all others like any other. By default a code such as -9999 is blank,
+            and other far values get a heavy tail.
         directory: Where to checkpoint. A fit that is there already is resumed.
         verbose: Whether to show the columns' kinds, the rows' counts and progress.
         seed: Decides the folds, the starting weights and the noise.
@@ -97,7 +99,7 @@ class DensityEstimator(BaseEstimator):
             validation: Pairs (x, y) that make every choice in place of folds. They are never trained on.
             groups: For each row, its subject. Whole groups are then left out, so the intervals hold for new ones.
             times: For each row, a number or a date. Later rows are then left out, so the intervals hold for the future.
-            sample_weight: How much each row counts.
+            sample_weight: How many rows each row counts as.
         """
         given = Given(x, y, x_unlabeled, y_unlabeled, validation, groups, sample_weight, times)
         return self.fit_prepared(self.prepare(given))
@@ -191,6 +193,7 @@ class DensityEstimator(BaseEstimator):
         scored = ~np.isnan(distribution.values(y)).all(1)
         if not scored.any():
             raise ValueError("no row has a target to score")
+        sample_weight = aligned("sample_weight", sample_weight, index_of(x, y))
         weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
         return float(np.average(distribution.log_prob(y)[scored], weights=weights))
 

@@ -15,7 +15,9 @@ from bcde_tf.data.tables.schema import Schema
 from bcde_tf.estimator import calibration, findings, search
 from bcde_tf.estimator.baseline import residuals
 from bcde_tf.estimator.baseline.cross_fitting import CrossFitter, dequantise
+from bcde_tf.estimator.baseline.learners import Rows
 from bcde_tf.estimator.input_density import InputDensity
+from bcde_tf.estimator.novelty import Trend
 from bcde_tf.estimator.plan import FEW_TARGETS, Plan, Side
 from bcde_tf.estimator.pool import open_pool
 from bcde_tf.estimator.preprocessing import TablePreprocessor
@@ -24,9 +26,11 @@ from bcde_tf.estimator.validation import Blend, CrossValidation, Trial
 from bcde_tf.likelihoods import conformance
 from bcde_tf.likelihoods.choosing import BY_NAME, as_likelihoods
 from bcde_tf.likelihoods.groups import Groups, Likelihoods
+from bcde_tf.predictive.identities import Identities
 from bcde_tf.predictive.links import Links
 from bcde_tf.predictive.members import Context, LocationScale, Member
 from bcde_tf.predictive.mixture import Mixture
+from bcde_tf.progress import Pulse
 
 EFFORT_FOR_BCDES = 0.1
 """Below this only the baseline is fitted, since compiling a BCDE's step takes longer than all the rest."""
@@ -66,6 +70,7 @@ def fit(problem: Problem, settings: Settings) -> tuple[Mixture, dict[str, Any]]:
     problem = dataclasses.replace(problem, x_schema=x_schema, y_schema=y_schema)
     folds, weights = problem.folds, problem.weights
     judged_on_later_times = LATER_TIMES in folds.judged
+    pulse = Pulse("fitting", "cheap fits and checks", settings.verbose)
 
     # 2. Learn what x looks like, and impute its blanks.
     density = InputDensity.fit(x_schema, problem.x[folds.train], problem.x_unlabeled)
@@ -77,19 +82,20 @@ def fit(problem: Problem, settings: Settings) -> tuple[Mixture, dict[str, Any]]:
     y = y_schema.encode(problem.y)
     dequantised = dequantise(y, Links.of(y_schema.supports), settings.seed)
     thoroughness = float(np.clip(settings.effort / EFFORT_FOR_BCDES - 0.5, 0, 1))
-    cross_fitter = CrossFitter(
-        inputs.features, inputs.blanks, y.astype(np.float64), dequantised, weights, folds, thoroughness, settings.seed
-    )
+    pairs = inputs.features, inputs.blanks, y.astype(np.float64), dequantised, weights
+    cross_fitter = CrossFitter(*pairs, folds, thoroughness, settings.seed, pulse)
     links = cross_fitter.choose_links(Links.of(y_schema.supports))
     stack = cross_fitter.fit(links)
     transformed = links.transform(dequantised)
 
     # 4. Cross-validate the baseline as a member.
-    preprocessor = TablePreprocessor(density, stack.baseline)
+    trend = Trend.fit(Rows(inputs.features, transformed, weights).take(folds.train), links.bits)
+    preprocessor = TablePreprocessor(density, stack.baseline, trend)
     template = Mixture(x_schema, y_schema, links, preprocessor, (), np.empty(0), np.ones(len(links)))
     # Bytes and bits have no blanks to impute, and stay as small as they are.
     x = x_schema.encode(inputs.values if problem.x.dtype.kind == "f" else problem.x)
-    validation = CrossValidation(template, Context(x, stack.left_out, links), problem.y, y, weights, folds.judging)
+    context = Context(x, stack.left_out, links)
+    validation = CrossValidation(template, context, problem.y, y, weights, folds.judging, pulse)
     baseline = _baseline_trial(validation, transformed, stack.left_out) if settings.with_baseline else None
 
     with contextlib.ExitStack() as until_trained:
@@ -125,13 +131,14 @@ def fit(problem: Problem, settings: Settings) -> tuple[Mixture, dict[str, Any]]:
             members += bcde_search.final_members(kept_bcdes, bcde_shares[bcde_shares > 0])
 
     if not baseline_share and not any(each.candidate.residual for each in kept_bcdes):
-        preprocessor = TablePreprocessor(density, baseline=None)
+        preprocessor = dataclasses.replace(preprocessor, baseline=None)
     mixture = dataclasses.replace(
         template,
         preprocessor=preprocessor,
         members=tuple(member for member, _ in members),
         shares=np.array([share for _, share in members]),
         stretch=stretch,
+        identities=Identities.find(x_schema, y_schema, problem.x, problem.y),
     )
 
     # 8. Report, beside each cheap model by itself.

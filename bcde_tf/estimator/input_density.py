@@ -1,81 +1,27 @@
-"""What x looks like: a Gaussian over its features. It imputes blanks, and tells how unfamiliar a row is.
+"""What x looks like: a Gaussian copula over its features. It imputes blanks, and tells how unfamiliar a row is.
 
 A column that is blank in many pairs is not imputed for the networks. They get a mark, and learn what its blanks mean.
 """
 
 import dataclasses
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from bcde_tf.data.arrays.folds import Fold
 from bcde_tf.data.arrays.moments import moments
 from bcde_tf.data.tables.quantities import Date
 from bcde_tf.data.tables.schema import Schema
+from bcde_tf.estimator.gaussians import FactorModel, NormalScores, rows_by_blanks
+from bcde_tf.estimator.novelty import Region, rounded_outwards
 from bcde_tf.predictive import noise as shared_noise
 from bcde_tf.predictive.members import Novelty
 
-FACTORS = 32
 MIN_ROWS, MAX_ROWS, MAX_VALUES = 200, 4000, 2**23
-MIN_NOISE = 1e-3
 IMPUTATION_ROUNDS = 3
 BLANKS_TO_LEARN_FROM = 20
 MAX_MARKS = 16
-TOLERATED_VARIANCE = 0.05
-"""Is added in every direction before distances are taken, so that a slightly broken correlation is not unfamiliar."""
-
-
-@dataclasses.dataclass(frozen=True)
-class FactorModel:
-    """Probabilistic principal components (Tipping and Bishop 1999): the covariance is loadings @ loadings.T + noise."""
-
-    loadings: np.ndarray
-    noise: float = 1.0
-
-    @classmethod
-    def fit(cls, rows: np.ndarray) -> Self:
-        """To rows that are standardised and have no blank."""
-        size = rows.shape[1]
-        count = min(FACTORS, *rows.shape)
-        _, deviations, axes = randomized_svd(rows / np.sqrt(len(rows)), count, random_state=0)
-        unexplained = np.square(rows).mean(0).sum() - np.square(deviations).sum()
-        noise = max(MIN_NOISE, float(unexplained / max(1, size - count)))
-        return cls(axes.T * np.sqrt(np.maximum(deviations**2 - noise, 0)), noise)
-
-    def with_expected_values(self, rows: np.ndarray) -> np.ndarray:
-        """The rows, with each blank's mean given the other features."""
-        filled = np.nan_to_num(rows)
-        for which, blank in _rows_by_blanks(rows):
-            factors = np.linalg.solve(self._gram_without(blank), (filled[which] @ self.loadings).T)
-            filled[np.ix_(which, blank)] = (self.loadings[blank] @ factors).T
-        return filled
-
-    def deviations_of_blanks(self, blank: np.ndarray, count: int, seed: int) -> np.ndarray:
-        """Evenly spread draws of those features about their mean given the others, (count, blanks)."""
-        own = self.loadings[blank]
-        covariance = self.noise * (np.eye(len(own)) + own @ np.linalg.solve(self._gram_without(blank), own.T))
-        variances, axes = np.linalg.eigh(covariance)
-        widest_first = (axes * np.sqrt(variances)).T[::-1]
-        return shared_noise.normals(count, len(own), seed) @ widest_first
-
-    def distance(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """Mahalanobis's, over the features under that mask."""
-        rows, own = rows[:, features], self.loadings[features]
-        noise = self.noise + TOLERATED_VARIANCE
-        along_factors = rows @ own
-        gram = own.T @ own + noise * np.eye(own.shape[1])
-        explained = np.vecdot(along_factors, np.linalg.solve(gram, along_factors.T).T)
-        return np.sqrt(np.maximum(np.square(rows).sum(1) - explained, 0) / noise)
-
-    @functools.cached_property
-    def _gram(self) -> np.ndarray:
-        return self.loadings.T @ self.loadings + self.noise * np.eye(self.loadings.shape[1])
-
-    def _gram_without(self, blank: np.ndarray) -> np.ndarray:
-        return self._gram - self.loadings[blank].T @ self.loadings[blank]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +58,8 @@ class InputDensity:
         is_number: Whether a feature is a number, and not a level's bit or a part of a date.
         ends: A little beyond each standardised feature's lowest and highest value, (2, features).
         marked: The columns whose blanks the members have learnt.
-        usual_distance: The one that nearly all training rows are within.
+        scores, factors: The copula's margins, and its Gaussian.
+        region: That of the pairs, without the unpaired rows.
         clock: There is one if later times were judged, and x holds the time.
     """
 
@@ -122,14 +69,16 @@ class InputDensity:
     is_number: np.ndarray
     ends: np.ndarray
     marked: np.ndarray
+    scores: NormalScores
     factors: FactorModel
-    usual_distance: float
+    region: Region
     clock: Clock | None = None
 
     @classmethod
     def fit(cls, schema: Schema, paired: np.ndarray, unpaired: np.ndarray) -> Self:
         most = int(np.clip(MAX_VALUES // len(schema.supports), MIN_ROWS, MAX_ROWS))
-        values = np.concatenate([part[:: 1 + len(part) // most] for part in (paired, unpaired)], dtype=np.float64)
+        some_pairs, some_unpaired = (part[:: 1 + len(part) // most] for part in (paired, unpaired))
+        values = np.concatenate([some_pairs, some_unpaired], dtype=np.float64)
         features_a_column = [column.features(values[:1, i]).shape[1] for i, column in enumerate(schema.columns)]
         column_of = np.repeat(np.arange(values.shape[1]), features_a_column or 1)
         is_numeric = np.isin(np.arange(values.shape[1]), schema.numeric)
@@ -140,18 +89,19 @@ class InputDensity:
         features = schema.features(values)
         mean, deviation = moments([features])
         rows = _standardise(features, mean, deviation)
-        lowest = np.fmin(np.fmin.reduce(values), np.fmin.reduce(paired))
-        highest = np.fmax(np.fmax.reduce(values), np.fmax.reduce(paired))
-        extremes = _standardise(schema.features(np.array([lowest, highest])), mean, deviation)
-        with_extremes = np.nan_to_num(np.vstack([rows, extremes]))
-        # Rounded, since the extremes themselves are somebody's values.
-        ends = np.array([np.floor(4 * with_extremes.min(0)), np.ceil(4 * with_extremes.max(0))]) / 4
+        ends = rounded_outwards(_extremes(schema, mean, deviation, values, paired))
 
+        scores = NormalScores.fit(rows, is_number, ends)
+        scored = scores.of(rows)
         factors = FactorModel(np.zeros((len(column_of), 0)))
         for _ in range(IMPUTATION_ROUNDS if np.isnan(rows).any() else 1):
-            filled = factors.with_expected_values(rows)
-            factors = FactorModel.fit(filled)
-        return cls(mean, deviation, column_of, is_number, ends, marked, factors, _usual_distance(filled, is_number))
+            factors = FactorModel.fit(factors.with_expected_values(scored))
+
+        # A stray value must not make its like familiar.
+        tame = np.where(schema.in_tails(some_pairs), np.nan, some_pairs)
+        of_pairs = _filled(_standardise(schema.features(tame), mean, deviation), scores, factors)
+        region = Region.fit(of_pairs, is_number, _extremes(schema, mean, deviation, tame, paired))
+        return cls(mean, deviation, column_of, is_number, ends, marked, scores, factors, region)
 
     def with_clock(self, paired: np.ndarray, folds: Sequence[Fold]) -> Self:
         """The time is the column that never falls along the pairs, and rises most often."""
@@ -173,11 +123,11 @@ class InputDensity:
         return np.isnan(np.delete(values, self.marked, 1)).any(1)
 
     def prepare(self, schema: Schema, values: np.ndarray) -> Prepared:
-        """Give each blank its expected value, and bring numbers that are absurdly far out within reach."""
+        """Give each blank its median, and bring numbers that are absurdly far out within reach."""
         values = values.astype(np.float64)
         blank = np.isnan(values)
-        rows = self.factors.with_expected_values(self._standardised(schema, values))
-        novelty = Novelty(self.factors.distance(rows, self.is_number) / self.usual_distance, self._horizon(values))
+        rows = _filled(self._standardised(schema, values), self.scores, self.factors)
+        novelty = Novelty(self.region.distance(rows, self.is_number), self._horizon(values), np.zeros((len(rows), 1)))
         span = self.ends[1] - self.ends[0]
         within_reach = np.clip(rows, self.ends[0] - span, self.ends[1] + span)
 
@@ -196,25 +146,23 @@ class InputDensity:
 
     def impute(self, schema: Schema, values: np.ndarray, count: int, seed: int) -> np.ndarray:
         """As `Preprocessor.impute`."""
-        rows = self._standardised(schema, values)
+        rows = self.scores.of(self._standardised(schema, values))
         expected = self.factors.with_expected_values(rows)
         drawn = np.repeat(expected[:, None], count, 1)
-        for which, blank in _rows_by_blanks(rows):
+        for which, blank in rows_by_blanks(rows):
             drawn[np.ix_(which, np.arange(count), blank)] += self.factors.deviations_of_blanks(blank, count, seed)
-        drawn = self.mean + self.deviation * np.clip(drawn, *self.ends)
+        drawn = self.mean + self.deviation * np.clip(self.scores.inverse(drawn), *self.ends)
         expected = self.mean + self.deviation * expected
 
         imputations = np.repeat(values[:, None], count, 1).astype(np.float64)
-        uniforms = shared_noise.uniforms(count, values.shape[1], seed + 2)
-        for column in np.setdiff1d(np.flatnonzero(np.isnan(values).any(0)), self.marked):
+        numbers = self.column_of[self.is_number]
+        is_imputed = np.isnan(values[:, None, numbers]) & ~np.isin(numbers, self.marked)
+        imputations[..., numbers] = np.where(is_imputed, drawn[..., self.is_number], imputations[..., numbers])
+        for column in np.setdiff1d(np.flatnonzero(np.isnan(values).any(0)), numbers):
             which, features = np.isnan(values[:, column]), np.flatnonzero(self.column_of == column)
-            if self.is_number[features[0]]:
-                imputations[which, :, column] = drawn[which, :, features[0]]
-            else:
-                two_levels = len(schema.columns[column].supports) == 1
-                imputations[which, :, column] = _levels(
-                    expected[np.ix_(which, features)], two_levels, uniforms[:, column]
-                )
+            two_levels = len(schema.columns[column].supports) == 1
+            uniforms = shared_noise.uniforms(count, values.shape[1], seed + 2)[:, column]
+            imputations[which, :, column] = _levels(expected[np.ix_(which, features)], two_levels, uniforms)
         return imputations
 
     def _standardised(self, schema: Schema, values: np.ndarray) -> np.ndarray:
@@ -230,12 +178,22 @@ def _standardise(features: np.ndarray, mean: np.ndarray, deviation: np.ndarray) 
     return (features - mean) / np.where(deviation > 0, deviation, np.inf)
 
 
-def _usual_distance(rows: np.ndarray, is_number: np.ndarray) -> float:
-    """Each half of the rows is measured by a model of the other."""
-    even, odd = rows[::2], rows[1::2]
-    distances = np.r_[FactorModel.fit(even).distance(odd, is_number), FactorModel.fit(odd).distance(even, is_number)]
-    of_a_gaussian = np.sqrt(is_number.sum() + 8)
-    return float(max(np.quantile(distances, 0.995), of_a_gaussian))
+def _filled(rows: np.ndarray, scores: NormalScores, factors: FactorModel) -> np.ndarray:
+    """Standardised rows, with each blank's median given the other features. That of a level's bit is its chance."""
+    filled, with_blanks = rows.copy(), np.isnan(rows).any(1)
+    if with_blanks.any():
+        medians = scores.inverse(factors.with_expected_values(scores.of(rows[with_blanks])))
+        filled[with_blanks] = np.where(np.isnan(rows[with_blanks]), medians, rows[with_blanks])
+    return filled
+
+
+def _extremes(
+    schema: Schema, mean: np.ndarray, deviation: np.ndarray, sample: np.ndarray, whole: np.ndarray
+) -> np.ndarray:
+    """Each standardised feature's lowest and highest value, in a sample of rows and at the extremes of the `whole`."""
+    extremes = np.fmin.reduce(whole), np.fmax.reduce(whole)
+    rows = _standardise(schema.features(np.vstack([sample, *extremes])), mean, deviation)
+    return np.nan_to_num([np.fmin.reduce(rows), np.fmax.reduce(rows)])
 
 
 def _levels(expected_bits: np.ndarray, two_levels: bool, uniforms: np.ndarray) -> np.ndarray:
@@ -245,13 +203,3 @@ def _levels(expected_bits: np.ndarray, two_levels: bool, uniforms: np.ndarray) -
         chances = np.c_[chances, 1 - chances]
     passed = np.cumsum(chances, 1) / chances.sum(1, keepdims=True)
     return (uniforms[:, None] > passed[:, None]).sum(-1)
-
-
-def _rows_by_blanks(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The numbers of rows that have the same blanks, and a mask of those blanks."""
-    blanks = np.isnan(rows)
-    alike: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(blanks.any(1)):
-        alike.setdefault(blanks[row].tobytes(), []).append(int(row))
-    for numbers in alike.values():
-        yield np.array(numbers), blanks[numbers[0]]

@@ -7,6 +7,8 @@ import pandas as pd
 HARDER = 1.25
 """Neighbouring rows depend on each other if blocks of them have this many times the error of shuffled ones."""
 ROWS_TO_TELL = 60
+LEAST_LEAD = 0.01
+"""In nats."""
 MAX_SHOWN = 20
 
 
@@ -65,7 +67,7 @@ class Report(dict[str, Any]):
 
     def linear_lead(self) -> str | None:
         """What to tell the user if ridge regression is clearly better."""
-        if self["linear_loss"] >= self["validation_loss"] - 2 * self["lead_standard_error"]:
+        if self["linear_loss"] >= self["validation_loss"] - max(2 * self["lead_standard_error"], LEAST_LEAD):
             return None
         losses = f"{self['linear_loss']:.3f}, and the estimator's {self['validation_loss']:.3f}"
         return f"A linear-Gaussian model wins: its left-out loss is {losses}"

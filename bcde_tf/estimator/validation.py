@@ -1,7 +1,7 @@
 """Cross-validation: what members say of the pairs that they left out, and the shares that follow from it."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,7 @@ class CrossValidation:
         template: A mixture that lacks only its members.
         context: Its baseline is from fits that left each pair out.
         values, y: The targets, and the same as networks see them.
+        after_a_batch: Shows progress.
     """
 
     template: Mixture
@@ -62,6 +63,7 @@ class CrossValidation:
     y: np.ndarray
     weights: np.ndarray
     folds: Sequence[Fold]
+    after_a_batch: Callable[[], None]
 
     def left_out_of(self, fold: int) -> np.ndarray:
         """The pairs that are scored in that fold. Of very many, they are an even sample."""
@@ -103,10 +105,15 @@ class CrossValidation:
         count = 1 + len(left_out) * SCORING_DRAWS * len(stretch) // VALUES_AT_ONCE
         for rows in np.array_split(left_out, min(len(left_out), count)):
             yield Batch(mixture, rows, context.take(rows), DRAWS, seed=0)
+            self.after_a_batch()
 
     def _scores(self, batches: Iterator[Batch]) -> np.ndarray:
         """A target's blanks in the pairs are blanks that the encoders were trained with."""
-        return np.concatenate([batch.log_prob(self.y[batch.rows], SCORING_DRAWS, complete=True) for batch in batches])
+        scores = []
+        for batch in batches:
+            within_tails = self.template.y.log_density_in_tails(self.values[batch.rows])
+            scores.append(batch.log_prob(self.y[batch.rows], SCORING_DRAWS, complete=True) + within_tails)
+        return np.concatenate(scores)
 
     def choose_shares(self, trials: Sequence[Trial]) -> np.ndarray:
         """Each trial's share. One that lacks some folds gets none."""

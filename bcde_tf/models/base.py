@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from tf_keras.layers import Layer
 
 from bcde_tf import archives, checks, files
+from bcde_tf.data.alignment import aligned, index_of
 from bcde_tf.data.arrays.layout import Layout
 from bcde_tf.data.grid import Grid, as_mask, mask_as_text
 from bcde_tf.likelihoods.choosing import LikelihoodsLike, as_likelihoods
@@ -189,7 +190,7 @@ class LatentModel(Storable):
         return cls(**options)
 
     def _check_pairs(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        x, y = self._x.check("x", x), self._y.check("y", y)
+        x, y = self._x.check("x", x), self._y.check("y", aligned("y", y, index_of(x)))
         checks.same_length("x", x, "y", y)
         return x, y
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
+from bcde_tf.data.alignment import aligned, index_of
 from bcde_tf.likelihoods.base import register
 from bcde_tf.models import proposal
 from bcde_tf.models.base import LatentModel
@@ -108,7 +109,7 @@ class BJDE(LatentModel):
         jit_compile: bool | None = None,
     ) -> np.ndarray:
         """ln p(x), ln p(y) or ln p(x, y) in nats, (n,): a stochastic lower bound that tightens with more samples."""
-        parts = self.parts
+        parts, y = self.parts, aligned("y", y, index_of(x))
         given = {side: parts.spaces[side].check(side, rows) for side, rows in (("x", x), ("y", y)) if rows is not None}
         if not given:
             raise ValueError("log_prob needs x, y or both")

@@ -24,6 +24,8 @@ PROBES_A_DIMENSION = 3
 PRIOR_SHARE = 0.25
 INFLATION = 1.05
 """A proposal that is too narrow has weights of unbounded variance, and one that is too wide only wastes some draws."""
+DRAWS_TO_INFLATE = 32
+"""For each dimension. A wider proposal weighs each draw by its length, and fewer shared draws are all about as long."""
 
 
 class Proposal(NamedTuple):
@@ -66,7 +68,8 @@ def emit_near(
     for _ in range(ROUNDS):
         emission = emit_at(proposal.at(probes).swapaxes(0, 1))
         proposal = _linear_posterior(_observation(emission, links, known.transformed), probes, proposal)
-    proposal = Proposal(proposal.mean, INFLATION * proposal.root)
+    if draws >= DRAWS_TO_INFLATE * size:
+        proposal = Proposal(proposal.mean, INFLATION * proposal.root)
 
     from_prior = 2 * max(1, round(PRIOR_SHARE * draws / 2))
     of_prior = np.broadcast_to(shared_noise.normals(from_prior, size, seed), (rows, from_prior, size))

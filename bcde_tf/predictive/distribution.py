@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks, files
+from bcde_tf.data.alignment import aligned, index_of
 from bcde_tf.data.names import find
 from bcde_tf.data.tables.schema import as_frame
 from bcde_tf.predictive import targets
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 MAX_KEPT_BYTES = 2**26
 IMPOSSIBLE = -20.0
-"""The score of a level that training never saw, or of a number beyond its target's bounds."""
+"""The score of a level that training never saw, or of a number beyond its target's bounds, in its standard units."""
 Question = Callable[[np.ndarray, Marginals], np.ndarray]
 """From the numbers of some rows and their marginals to an answer, (..., rows, any)."""
 
@@ -42,7 +43,8 @@ class PredictiveDistribution:
         self._seed = checks.random_seed(seed)
         self._x, self._conventions = mixture.x.read("x", x)
         mixture.preprocessor.check(mixture.x, self._x)
-        self._index = x.index if isinstance(x, pd.DataFrame | pd.Series) else pd.RangeIndex(len(self._x))
+        self._labels = index_of(x)
+        self._index = pd.RangeIndex(len(self._x)) if self._labels is None else self._labels
         self._targets = len(self._schema.names)
         self._row_shape = (self._targets,) if self._schema.shape is None else self._schema.shape
         if series:
@@ -51,8 +53,12 @@ class PredictiveDistribution:
         self._given = np.broadcast_to(np.nan, (len(self), self._targets))
         self._is_given = np.broadcast_to(False, self._given.shape)
         self._has_given = given is not None
+        self._is_deduced = self._is_given
         if given is not None:
-            self._given = self._read_some("given", given)
+            stated = self._read_some("given", given)
+            deduced = self._deduced(stated)
+            self._is_deduced = ~np.isnan(deduced)
+            self._given = np.where(self._is_deduced, deduced, stated)
             self._is_given = np.isfinite(self._given)
         self._kept: list[tuple[np.ndarray, Marginals]] = []
 
@@ -121,14 +127,16 @@ class PredictiveDistribution:
     def log_prob(self, y: Any, importance_samples: int = 1000) -> np.ndarray:
         """ln p(y | x, given) in nats, (n,), of the targets that are neither blank nor given, and 0 if there is none."""
         draws = checks.importance_samples("importance_samples", importance_samples)
-        values = np.where(self._is_given, np.nan, self.values(y).astype(np.float64))
+        asked = self.values(y).astype(np.float64)
+        values = np.where(self._is_given, np.nan, asked)
         impossible = targets.ruled_out(self._schema, values, "scores as very unlikely")
         values[impossible] = np.nan
         scores = self._log_prob(np.where(self._is_given, self._conditions, values), draws)
         if self._has_given:
             scores -= self._log_prob(self._conditions, draws)
         scores[np.isnan(values).all(1)] = 0
-        return scores + IMPOSSIBLE * impossible.sum(1)
+        impossible |= self._is_deduced & ~np.isnan(asked) & ~np.isclose(asked, self._given)
+        return scores + self._schema.log_density_in_tails(values) + impossible @ self._scores_of_the_impossible()
 
     def sample(self, n: int = 1, seed: int | None = None) -> np.ndarray:
         """Draws, (n, rows, ...), as objects if a target is a category. They are independent from row to row."""
@@ -136,7 +144,8 @@ class PredictiveDistribution:
         generator = np.random.default_rng(checks.sampling_seed(seed, count, len(self), self._targets))
         values = np.empty((count, len(self), self._targets))
         for batch in self._with_progress("drawing", self._batches()):
-            values[:, batch.rows] = self._schema.decode(self._mixture.links.value(batch.sample(count, generator)))
+            encoded = self._mixture.links.value(batch.sample(count, generator))
+            values[:, batch.rows] = self._schema.decode(encoded, generator)
         return targets.with_levels(self._schema, self._given_or(values)).reshape(count, len(self), *self._row_shape)
 
     def plot(self, row: int = 0, path: files.PathLike | None = None) -> "Figure":
@@ -158,7 +167,7 @@ class PredictiveDistribution:
         return self._ask(lambda rows, marginals: measure(self._schema, marginals, values[rows]), count)
 
     def _read(self, name: str, y: Any) -> np.ndarray:
-        values = self._schema.read(name, y, self._conventions).values
+        values = self._schema.read(name, aligned(name, y, self._labels), self._conventions).values
         checks.same_length("x", self._x, name, values)
         return values
 
@@ -167,15 +176,29 @@ class PredictiveDistribution:
         names = self._schema.names
         if isinstance(y, Mapping):
             columns = find(list(map(str, y)), names, "y")
-            values = [np.broadcast_to(np.asarray(each), len(self)) for each in y.values()]
-            y = pd.DataFrame(dict(zip(columns, values, strict=True))).reindex(columns=names)
+            values = [np.broadcast_to(np.asarray(aligned(name, each, self._labels)), len(self)) for each in y.values()]
+            y = pd.DataFrame(dict(zip(columns, values, strict=True)), self._index).reindex(columns=names)
             if self._schema.shape not in (None, (len(names),)):
                 y = y.to_numpy().reshape(len(self), *self._schema.shape or ())
         elif np.ndim(y) == 0:
             return np.full((len(self), len(names)), float(y))
         elif self._schema.shape is None:
-            y = targets.with_all_names(as_frame(name, y, self._schema.given), names)
+            frame = as_frame(name, aligned(name, y, self._labels), self._schema.given)
+            checks.same_length("x", self._x, name, np.empty(len(frame)))
+            y = targets.with_all_names(frame.set_axis(self._index), names)
         return self._read(name, y)
+
+    def _deduced(self, stated: np.ndarray) -> np.ndarray:
+        """The targets that follow exactly from x and the stated ones, if they can have those values. Others are NaN."""
+        if self._mixture.identities is None:
+            return np.broadcast_to(np.nan, stated.shape)
+        return targets.possible_or_blank(self._schema, self._mixture.identities.deduced(self._x, stated))
+
+    def _scores_of_the_impossible(self) -> np.ndarray:
+        """For each target. A density has units, and a probability cannot be larger than it is in standard units."""
+        links = self._mixture.links.take([part.stop - 1 for part in self._schema.parts])
+        log_unit = np.log(np.where(links.varies, links.spread, 1))
+        return IMPOSSIBLE - np.where(links.rounded, np.maximum(log_unit, 0) * ~links.discrete, log_unit)
 
     @functools.cached_property
     def _conditions(self) -> np.ndarray:

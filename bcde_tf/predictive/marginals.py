@@ -1,7 +1,8 @@
 """Each target by itself, in its own units: from emissions to means, probabilities and quantiles.
 
 A target's columns are its *questions* and then, unless it is a category, its *number*. The questions are bits that ask
-in turn whether it has a level or a common value (`data.tables.columns`). The number counts only if every answer is no.
+in turn whether it has a level or a common value, or lies in a tail (`data.tables.columns`). The number counts only if
+every answer is no.
 """
 
 import functools
@@ -10,15 +11,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bcde_tf.data.tables.categories import Category
-from bcde_tf.data.tables.quantities import Real, Whole
+from bcde_tf.data.tables.quantities import Quantity, Whole
 from bcde_tf.data.tables.schema import Schema
+from bcde_tf.data.tables.tails import Tail
 from bcde_tf.predictive import moments
-from bcde_tf.predictive.components import Components, Family, standard_cdf
+from bcde_tf.predictive.components import SMALLEST_LEVEL, Components, Family, standard_cdf
 from bcde_tf.predictive.emission import Emission, Mixtures
 from bcde_tf.predictive.links import Links
 
 LOWEST_LOG_WEIGHT = -60
 """Smaller weights would be subnormal in float32, and slow."""
+BISECTIONS = 24
 REACH = 6
 """The scales within which a Gaussian has all its mass."""
 
@@ -88,7 +91,8 @@ class Marginals:
     """Arrays are (rows, targets). A category has NaN in all but `choices`.
 
     Attributes:
-        choices: By the number of a target, the probabilities of its levels, or of its common values and then of none.
+        choices: By the number of a target, the probabilities of its levels, or of its common values, its tails and
+            then of none.
     """
 
     def __init__(self, emissions: Sequence[Emission], schema: Schema, links: Links, imputations: int = 1) -> None:
@@ -100,7 +104,7 @@ class Marginals:
         self._recoded = {
             place: column
             for place, target in enumerate(self._numeric if schema.columns else ())
-            if isinstance(column := schema.columns[target], Real | Whole) and column.recoded
+            if isinstance(column := schema.columns[target], Quantity) and column.recoded
         }
         questions = {
             target: np.arange(part.start, part.stop if isinstance(column, Category) else part.stop - 1)
@@ -144,17 +148,20 @@ class Marginals:
     def cdf(self, values: np.ndarray) -> np.ndarray:
         values = values[:, self._numeric]
         numbers = np.where(self._links.rounded, np.floor(values), values)
-        of_common_values = np.zeros(values.shape)
+        of_questions = np.zeros(values.shape)
         for place, column in self._recoded.items():
             numbers[:, place] = column.place(values[:, place])
-            if column.common:
-                passed = values[:, place, None] >= column.common
-                of_common_values[:, place] = np.vecdot(self.choices[self._numeric[place]][:, :-1], passed)
+            if column.questions:
+                own = values[:, place]
+                half_cell = 0.5 if self._links.rounded[place] else 0
+                last = np.floor(own) + half_cell if half_cell else own
+                passed = np.column_stack([own[:, None] >= column.common, *(tail.cdf(last) for tail in column.tails)])
+                of_questions[:, place] = np.vecdot(self.choices[self._numeric[place]][:, :-1], passed)
         edges = self._links.upper_edge(np.nan_to_num(numbers, posinf=1e300, neginf=-1e300))
         of_numbers = np.empty(values.shape)
         for places, components in self._numbers.by_family():
             of_numbers[:, places] = components.cdf(edges[:, places].ravel()).reshape(self._rows, -1)
-        total = of_common_values + self._numbers.total * of_numbers.clip(0, 1)
+        total = of_questions + self._numbers.total * of_numbers.clip(0, 1)
         return self._among_all_targets(np.where(np.isnan(values), np.nan, total.clip(0, 1)))
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
@@ -174,12 +181,39 @@ class Marginals:
         values = self._links.value(transformed)
         for place, column in self._recoded.items():
             values[..., place] = column.value(values[..., place])
-        return self._among_all_targets(np.where(np.isnan(common_values), values, common_values))
+        values = np.where(np.isnan(common_values), values, common_values)
+        for place, column in self._recoded.items():
+            for tail in column.tails:
+                for level, found in zip(levels, values, strict=True):
+                    far = self._quantile_in(tail, place, level)
+                    found[:, place] = np.where(np.isnan(far), found[:, place], far)
+        return self._among_all_targets(values)
+
+    def _quantile_in(self, tail: Tail, place: int, level: float) -> np.ndarray:
+        """By bisection. It is NaN in the rows where that level does not fall in the tail."""
+
+        def cdf(values: np.ndarray | float) -> np.ndarray:
+            points = np.full((self._rows, self._targets), np.nan)
+            points[:, self._numeric[place]] = values
+            return self.cdf(points)[:, self._numeric[place]]
+
+        falls_in_it = (cdf(tail.limit) < level) == tail.is_upper
+        low, high = np.full(self._rows, SMALLEST_LEVEL), np.full(self._rows, 1 - SMALLEST_LEVEL)
+        for _ in range(BISECTIONS if falls_in_it.any() else 0):
+            middle = (low + high) / 2
+            is_low = cdf(tail.quantile(middle)) < level
+            low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+        values = tail.quantile(high)
+        return np.where(falls_in_it, np.floor(values) if self._links.rounded[place] else values, np.nan)
 
     def _split_levels(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The common value that each level falls on, or NaN. And what the level is among the other values."""
         own_levels = np.tile(levels[:, None, None], (1, self._rows, len(self._numeric)))
         common_values = np.full(own_levels.shape, np.nan)
+        for place, column in self._recoded.items():
+            for question, tail in enumerate(column.tails, len(column.common)):
+                if not tail.is_upper:
+                    own_levels[..., place] -= self.choices[self._numeric[place]][:, question]
         levels = levels[:, None]
         # One pass finds the cdf at the k-th common value of every target.
         for k in range(max((len(column.common) for column in self._recoded.values()), default=0)):
@@ -214,12 +248,14 @@ class Marginals:
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         mean, variance = self._moments_of_numbers()
         for place, column in self._recoded.items():
-            if column.common:
+            if column.questions:
                 chances = self.choices[self._numeric[place]]
-                values = np.c_[np.tile(column.common, (self._rows, 1)), mean[:, place]]
+                means = [*column.common, *(tail.mean for tail in column.tails)]
+                values = np.c_[np.tile(means, (self._rows, 1)), mean[:, place]]
                 mean[:, place] = np.vecdot(chances, values)
                 between = np.vecdot(chances, np.square(values - mean[:, place, None]))
-                variance[:, place] = self._numbers.total[:, place] * variance[:, place] + between
+                within_tails = chances[:, len(column.common) : -1] @ np.array([tail.variance for tail in column.tails])
+                variance[:, place] = self._numbers.total[:, place] * variance[:, place] + within_tails + between
         return self._among_all_targets(mean), self._among_all_targets(np.sqrt(np.maximum(variance, 0)))
 
     def _moments_of_numbers(self) -> moments.Moments:

@@ -31,12 +31,14 @@ class Novelty(NamedTuple):
     """How unlike the training data each row is.
 
     Attributes:
-        distance: From the training rows, as a multiple of the distance that nearly all of those are within.
+        distance: From the pairs, as a multiple of the distance that nearly all of those are within.
         horizon: How far past the last pair it is in time, as a multiple of how far the left-out pairs were past theirs.
+        overshoot: How far past the pairs a linear trend takes each transformed value, (rows, columns or 1).
     """
 
     distance: np.ndarray
     horizon: np.ndarray
+    overshoot: np.ndarray
 
 
 class Context(NamedTuple):
@@ -55,7 +57,7 @@ class Context(NamedTuple):
     batch_size: int = 0
 
     def take(self, rows: np.ndarray) -> "Context":
-        novelty = self.novelty and Novelty(self.novelty.distance[rows], self.novelty.horizon[rows])
+        novelty = self.novelty and Novelty(*(field[rows] for field in self.novelty))
         return self._replace(x=self.x[rows], baseline=self.baseline.take(rows), novelty=novelty)
 
 
@@ -112,6 +114,6 @@ class Preprocessor:
         """Each row `count` times, (rows, count, columns), with evenly spread guesses in those blanks."""
         return np.repeat(values[:, None], count, 1)
 
-    def distance(self, schema: Schema, values: np.ndarray) -> np.ndarray:
-        """That of `Novelty`, or 0 where the training rows are not known."""
-        return np.zeros(len(values))
+    def novelty(self, schema: Schema, values: np.ndarray) -> Novelty:
+        """Nothing is new where the training rows are not known."""
+        return Novelty(np.zeros(len(values)), np.zeros(len(values)), np.zeros((len(values), 1)))

@@ -13,6 +13,7 @@ from bcde_tf import checks
 from bcde_tf.data.tables.schema import Schema
 from bcde_tf.predictive.components import log_sum_exp
 from bcde_tf.predictive.emission import Emission
+from bcde_tf.predictive.identities import Identities
 from bcde_tf.predictive.links import Links
 from bcde_tf.predictive.members import DRAWS_A_CALL, Context, Known, Member, Preprocessor
 
@@ -21,6 +22,10 @@ IMPUTATIONS = 32
 DRAWS_AN_IMPUTATION, DRAWS_WHEN_GIVEN = 1 / 8, 4
 """As multiples of the usual number of draws."""
 UNFAMILIAR_DISTANCE = 1.5
+UNFAMILIAR_OVERSHOOT = 0.4
+"""In standard deviations of the targets."""
+DEVIATION_AN_OVERSHOOT = 0.6
+"""With this, a 90% interval holds both a trend that goes on and one that stops."""
 MAX_EXTRA_DEVIATION = 1.5
 """The most that an unfamiliar row's spread gains, in standard deviations of the target."""
 LOGIT_GAIN = 4
@@ -49,13 +54,18 @@ class Mixture:
     members: tuple[Member, ...]
     shares: np.ndarray
     stretch: np.ndarray
+    identities: Identities | None = None
 
     def context(self, x: np.ndarray) -> Context:
         return self.preprocessor.context(self.x, self.links, x)
 
     def unfamiliar(self, x: np.ndarray) -> np.ndarray:
-        distances = [self.preprocessor.distance(self.x, rows) for _, rows in checks.blocks(x)]
-        return np.concatenate([np.empty(0), *distances]) > UNFAMILIAR_DISTANCE
+        marks = [np.empty(0, bool)]
+        for _, rows in checks.blocks(x):
+            distance, _, overshoot = self.preprocessor.novelty(self.x, rows)
+            past_the_trend = np.sqrt(np.square(overshoot).mean(1)) > UNFAMILIAR_OVERSHOOT
+            marks.append((distance > UNFAMILIAR_DISTANCE) | past_the_trend)
+        return np.concatenate(marks)
 
     def batches(
         self, x: np.ndarray, given: np.ndarray | None, draws: int, seed: int, scoring_draws: int = 0
@@ -180,7 +190,7 @@ class Batch:
 
     @functools.cached_property
     def _calibration(self) -> Calibration:
-        """An unfamiliar row's variance grows with the square of its distance beyond the usual.
+        """An unfamiliar row's variance grows with the square of its distance beyond the usual, or of its overshoot.
 
         Further ahead in time than the left-out pairs were, the variance grows with the horizon, as a random walk's.
         """
@@ -189,7 +199,8 @@ class Batch:
         extra_deviation = np.zeros((len(stretch), 1))
         if novelty is not None:
             stretch = stretch * np.sqrt(novelty.horizon.clip(1, MAX_HORIZON))[:, None]
-            extra_deviation = np.clip(novelty.distance - 1, 0, MAX_EXTRA_DEVIATION)[:, None]
+            of_distance = np.clip(novelty.distance - 1, 0, MAX_EXTRA_DEVIATION)[:, None]
+            extra_deviation = np.maximum(of_distance, DEVIATION_AN_OVERSHOOT * abs(novelty.overshoot))
         # A likelihood with no closed form scores y by itself, and knows of no stretch.
         stretchable = ~np.any([member.from_draws for member in self.mixture.members], 0)
         stretch = np.where(stretchable, stretch, 1)

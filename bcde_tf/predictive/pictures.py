@@ -64,7 +64,7 @@ def _plot_number(axes: Any, marginals: Marginals, schema: Schema, target: int, q
     if whole:
         edges = np.unique(np.round(edges))
     common = np.array(getattr(schema.columns[target], "common", ()) if schema.columns else ())
-    of_common = marginals.choices[target][0, :-1] if len(common) else np.empty(0)
+    of_common = marginals.choices[target][0, : len(common)] if len(common) else np.empty(0)
     density = np.diff(cdf(edges) - (edges[:, None] >= common) @ of_common) / np.diff(edges)
     middles = (edges[1:] + edges[:-1]) / 2
     axes.fill_between(middles, density, color="C0", alpha=0.25, linewidth=0)

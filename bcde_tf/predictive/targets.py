@@ -33,6 +33,17 @@ def ruled_out(schema: Schema, values: np.ndarray, consequence: str) -> np.ndarra
     return found
 
 
+def possible_or_blank(schema: Schema, values: np.ndarray) -> np.ndarray:
+    """Values that were computed: without their rounding errors where they should be whole, and NaN if ruled out."""
+    values = values.copy()
+    for i, part in enumerate(schema.parts):
+        support, own = schema.supports[part.stop - 1], values[:, i]
+        if support.kind in ROUNDED:
+            own[:] = np.where(abs(own - np.round(own)) < 1e-4, np.round(own) + 0.0, own)
+        own[~(schema.columns[i].possible(own) if schema.columns else support.contains(own))] = np.nan
+    return values
+
+
 def _check_block(schema: Schema, values: np.ndarray) -> None:
     kind, low, high = map(np.array, zip(*schema.supports, strict=True))
     rounded = np.isin(kind, ROUNDED)
@@ -93,6 +104,11 @@ def frame(schema: Schema, values: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def as_integers(values: np.ndarray) -> np.ndarray:
+    """Whole numbers, unless some are too large for the type."""
+    return values.astype(np.int64) if (abs(values) < 2.0**63).all() else values
+
+
 def quantile_name(name: str, level: float) -> str:
     """NAME_q05 for 0.05, and NAME_q02.5 for 0.025."""
     whole, _, fraction = f"{100 * level:.6g}".partition(".")
@@ -115,6 +131,6 @@ def summary(
             continue
         whole = schema.supports[part.stop - 1].kind in ROUNDED
         for level, values in quantiles.items():
-            table[quantile_name(name, level)] = values[:, i].astype(np.int64 if whole else float)
+            table[quantile_name(name, level)] = as_integers(values[:, i]) if whole else values[:, i]
     table[unused(UNFAMILIAR, list(table))] = unfamiliar
     return pd.DataFrame(table)

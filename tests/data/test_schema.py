@@ -64,7 +64,7 @@ def test_the_questions_of_a_category_make_a_distribution_that_its_draws_follow(y
     answers = column.encode(np.arange(len(yes) + 1.0))
     by_score = np.nanprod(np.where(answers == 1, yes, (1 - answers) * np.subtract(1, yes)), 1)
     draws = np.array(list(itertools.product([0, 1], repeat=len(yes))))
-    by_draws = np.bincount(column.decode(draws).astype(int), np.where(draws, yes, np.subtract(1, yes)).prod(1))
+    by_draws = np.bincount(column.decode(draws, None).astype(int), np.where(draws, yes, np.subtract(1, yes)).prod(1))
     np.testing.assert_allclose(by_score, by_draws)
 
 
@@ -72,7 +72,7 @@ def test_the_questions_of_a_category_make_a_distribution_that_its_draws_follow(y
 def test_every_count_has_one_code_whatever_the_common_values(common):
     column, counts = Whole("n", common=tuple(map(float, common)), counts=True), np.arange(30.0)
     coded = column.encode(counts)
-    np.testing.assert_array_equal(column.decode(coded), counts)
+    np.testing.assert_array_equal(column.decode(coded, None), counts)
     np.testing.assert_array_equal(coded[~np.isin(counts, common), -1], np.arange(30 - len(common)))
 
 
@@ -81,7 +81,7 @@ def test_a_value_in_most_rows_is_a_level_and_not_a_density(others):
     schema, values = learn(pd.DataFrame({"gain": np.r_[np.zeros(51), others]}), True)
     rows = schema.encode(values)
     assert (schema.supports[0].kind, np.isnan(rows[:51, 1]).all()) == ("bit", True)
-    np.testing.assert_array_equal(schema.decode(rows), values)
+    np.testing.assert_array_equal(schema.decode(rows, None), values)
 
 
 def test_a_date_is_the_same_in_every_spelling_and_gives_hour_weekday_and_season():

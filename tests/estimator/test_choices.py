@@ -49,7 +49,7 @@ def test_calibration_finds_the_true_spread_as_far_as_the_rows_show_it(kind, trut
     links = Links.of(schema.supports)
     template = Mixture(schema, schema, links, Preprocessor(), (), np.empty(0), np.ones(1))
     context = Context(y, LocationScale.standard(rows, 1), links)
-    validation = CrossValidation(template, context, y, y, np.ones(rows), folds.shuffled(rows, 0))
+    validation = CrossValidation(template, context, y, y, np.ones(rows), folds.shuffled(rows, 0), lambda: None)
     member = ResidualMixture(np.zeros((1, 1)), np.full((1, 1), 5.0), np.zeros(1), np.empty(0, int), np.eye(0))
     (stretch,) = calibration.choose_stretch(validation, Blend([Trial((member,) * 5)]))
     assert stretch == pytest.approx(expected, rel=0.04)

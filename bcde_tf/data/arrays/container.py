@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bcde_tf import checks
+from bcde_tf.data.alignment import aligned, index_of
 from bcde_tf.data.arrays import wild
 from bcde_tf.data.arrays.layout import Layout
 
@@ -49,6 +50,7 @@ class SemiSupervisedData:
         checks.refuse_containers("x", x)
         if y is None:
             raise ValueError("SemiSupervisedData needs the y of each x")
+        y = aligned("y", y, index_of(x))
         self.layouts = {"x": Layout.of(x), "y": Layout.of(y)}
         self.x, self.y = self._rows("x", "x", x), self._rows("y", "y", y)
         self._keep_wild = checks.flag("keep_wild", keep_wild)
@@ -123,7 +125,8 @@ class SemiSupervisedData:
         checks.refuse_containers(name, pairs)
         if not isinstance(pairs, tuple | list) or len(pairs) != 2:
             raise ValueError(f"{name} must be a tuple (x, y)")
-        x, y = self._rows(f"{name} x", "x", pairs[0]), self._rows(f"{name} y", "y", pairs[1])
+        x = self._rows(f"{name} x", "x", pairs[0])
+        y = self._rows(f"{name} y", "y", aligned(f"{name} y", pairs[1], index_of(pairs[0])))
         checks.same_length(f"{name} x", x, f"{name} y", y)
         if not len(x):
             raise ValueError(f"{name} holds no pairs")

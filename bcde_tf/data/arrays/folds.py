@@ -39,6 +39,18 @@ class Folds(NamedTuple):
         """Together they leave out each pair once."""
         return [*self.judging, *self.filling]
 
+    @property
+    def every_for_bits(self) -> list[Fold]:
+        """Likewise, but the first times are left out in halves, so that an outcome which only they have is learnt.
+
+        For numbers that would flatter the models which interpolate.
+        """
+        if LATER_TIMES not in self.judged:
+            return self.every
+        halves = [(fold, half) for fold in self.filling for half in np.array_split(fold.held, min(2, len(fold.held)))]
+        filling = [Fold(np.union1d(fold.train, np.setdiff1d(fold.held, half)), half) for fold, half in halves]
+        return [*self.judging, *filling]
+
 
 def make_folds(
     given: Sequence[Fold] | None, pairs: int, validation: int, groups: np.ndarray | None, seed: int

@@ -114,7 +114,7 @@ class Category(Column):
     def encode(self, values: np.ndarray) -> np.ndarray:
         return ask(values, len(self.digests))
 
-    def decode(self, rows: np.ndarray) -> np.ndarray:
+    def decode(self, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         return answer(rows).astype(np.float64)
 
     def features(self, values: np.ndarray) -> np.ndarray:
@@ -130,11 +130,11 @@ _CASES = str.lower, str.title, str.upper
 
 
 def _is_blank(cell: str, tally: pd.Series, declared: bool) -> bool:
-    """NA is North America among other short codes, Na is sodium, and Nan is a name."""
+    """NA is North America among other short codes, Na is sodium, Nan is a name, and NULL may be a result."""
     if cell.lower() not in cells.BLANK_WORDS or cell in ("Na", "Nan", "Nat"):
         return False
     if cell.lower() != "na":
-        return True
+        return not (declared and cell.lower() == "null")
     others = [other for other in tally.index if other.lower() not in cells.BLANK_WORDS]
     codes = all(re.fullmatch("[A-Z]{2,5}", other) and not _is_truth(other) for other in others)
     return not (declared or (cell == "NA" and codes and len(others) > 1))

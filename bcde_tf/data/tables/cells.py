@@ -22,11 +22,13 @@ class Reading(NamedTuple):
 
     Attributes:
         unit: What stands beside the numbers, such as % or $.
+        likeliest: The convention to take where nothing else decides, if one is far more common.
     """
 
     column: pd.Series
     options: dict[str, np.ndarray]
     unit: str = ""
+    likeliest: str = ""
 
     @property
     def shown(self) -> set[str]:
@@ -35,7 +37,7 @@ class Reading(NamedTuple):
 
     def settle(self, *evidence: Collection[str]) -> tuple[np.ndarray, str]:
         """The values and their convention. Where two fit, the first evidence that names only one of them decides."""
-        for named in (self.options, *evidence, {POINT} if self._points_are_plain() else ()):
+        for named in (self.options, *evidence, {POINT if self._points_are_plain() else self.likeliest}):
             if len(fitting := [each for each in self.options if each in named]) == 1:
                 return self.options[fitting[0]], fitting[0]
         first, second = self.options.values()

@@ -43,7 +43,7 @@ class Column:
         """(n, len(supports))."""
         raise NotImplementedError
 
-    def decode(self, rows: np.ndarray) -> np.ndarray:
+    def decode(self, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """A target's values, from draws of what `encode` gives."""
         raise NotImplementedError
 

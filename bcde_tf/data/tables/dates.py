@@ -60,10 +60,9 @@ def read(column: pd.Series, around: int | None = None) -> Reading:
         if (never := np.all(list(bad.values()), 0)).any():
             cells.refuse(column, never, "it is not a date; write dates as 2024-12-31, and zones as +02:00")
         cells.refuse(column, min(bad.values(), key=np.sum), "other cells have day and month in the other order")
-    # No country puts the month first between full stops.
-    if DAY_FIRST in fitting and any(match and match[0][len(match[1])] == "." for match in numeric):
-        fitting.pop(MONTH_FIRST, None)
-    return cells.alternatives(column, fitting)
+    # No country puts the month first between full stops, though some programs do.
+    dotted = any(match and match[0][len(match[1])] == "." for match in numeric)
+    return cells.alternatives(column, fitting)._replace(likeliest=DAY_FIRST if dotted else ANY)
 
 
 def _offset(match: re.Match[str]) -> str:

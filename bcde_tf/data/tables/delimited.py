@@ -23,6 +23,8 @@ _PACKINGS = {".gz": "gzip", ".zst": "zstd"}
 
 @contextlib.contextmanager
 def rows(path: Path, encoding: str) -> Iterator[Iterator[list[str]]]:
+    # The limit on a cell's length belongs to the whole process.
+    longest_cell = csv.field_size_limit(MAX_BYTES)
     try:
         _measure(path)
         with io.TextIOWrapper(_open(path), encoding, newline="") as file:
@@ -31,11 +33,14 @@ def rows(path: Path, encoding: str) -> Iterator[Iterator[list[str]]]:
                 raise UnicodeError("it holds null characters")
             named = re.match(r"sep=(.)\r?\n", sample)
             sample = sample[named.end() :] if named else sample
+            _check_not_aligned(sample, path)
             lines = itertools.chain(io.StringIO(sample, newline=""), file)
             yield _parsed(lines, named[1] if named else _separator(sample), path)
     except (UnicodeError, LookupError) as error:
         remedy = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
         raise ValueError(f"{path} is not text in {encoding.upper()} ({error}): {remedy}") from None
+    finally:
+        csv.field_size_limit(longest_cell)
 
 
 def _open(path: Path) -> Any:
@@ -52,6 +57,17 @@ def _measure(path: Path) -> None:
     except OSError as error:
         raise ValueError(f"{path} is truncated or damaged ({error})") from None
     check_size(path, lines, 1, size)
+
+
+def _check_not_aligned(sample: str, path: Path) -> None:
+    """Spaces also stand within cells, so they are never taken for the separator."""
+    lines = sample.strip().splitlines()[:20]
+    widths = {len(line.split()) for line in lines[1:]}
+    has_a_separator = not lines or any(separator in lines[0] for separator in SEPARATORS)
+    if has_a_separator or len(widths) != 1 or not 1 < len(lines[0].split()) <= min(widths):
+        return
+    if all(re.search(r"(?:^| )-?\d*\.?\d+(?: |$)", line) for line in lines[1:]):
+        raise ValueError(f"{path} seems to have spaces as its separator: save it with commas or tabs")
 
 
 def _separator(sample: str) -> str:

@@ -1,5 +1,6 @@
 """Deciding each column's kind, from what the user declared or from its cells, and learning the column."""
 
+import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -11,12 +12,11 @@ from pandas.api import types
 
 from bcde_tf.data.arrays import wild
 from bcde_tf.data.names import find, some
-from bcde_tf.data.tables import cells, dates, numbers
+from bcde_tf.data.tables import cells, dates, numbers, sentinels, tails
 from bcde_tf.data.tables.categories import Category
 from bcde_tf.data.tables.cells import CONVENTIONS, DAY_FIRST, MONTH_FIRST, Reading
 from bcde_tf.data.tables.columns import Column
-from bcde_tf.data.tables.limits import MIN_ROWS_A_STORED_VALUE
-from bcde_tf.data.tables.quantities import Bounds, Date, Real, Whole, WholeInput, check_target
+from bcde_tf.data.tables.quantities import Bounds, Date, Number, Real, Whole, WholeInput, check_target, is_fine
 
 KINDS = ("real", "positive", "whole", "count", "category", "date")
 UNNAMED = "Unnamed: "
@@ -149,7 +149,7 @@ def _useless(column: pd.Series, reading: Reading | None, declared: Declared) -> 
 
 
 def learn(draft: Draft, shown: Collection[str], target: bool, keep_wild: bool, rows: int) -> tuple[Column, np.ndarray]:
-    """The column and its values. Wild cells become blank, unless they are kept.
+    """The column and its values. Unless `keep_wild`, sentinels become blank, and other far values get tails.
 
     Args:
         shown: The conventions that the table's columns prove.
@@ -165,36 +165,53 @@ def learn(draft: Draft, shown: Collection[str], target: bool, keep_wild: bool, r
     fields: dict[str, Any] = {"name": str(column.name), "convention": convention or declared.convention}
     if kind == "date":
         return Date.learn(values, **fields), values
-    fields |= {"unit": reading.unit, "sentinels": () if keep_wild else _blank_wild(column, values)}
+    fields |= {"unit": reading.unit, "sentinels": () if keep_wild else _blank_sentinels(column, values)}
     if not declared.kind and dates.may_be_serials(fields["name"], values):
         cells.warn(f"column {column.name!r} is read as numbers. If they are days, give --kind {column.name}=date")
-    whole = kind == "whole" or (kind == "number" and not (values > np.floor(values)).any())
+    # A float of more digits is always whole.
+    all_whole = not ((values > np.floor(values)) | (abs(values) > 10.0**EXACT_DIGITS)).any()
+    whole = kind == "whole" or (kind == "number" and all_whole)
+    learnt: WholeInput | Real | Whole
     if not target:
-        return WholeInput.learn(values, rows, **fields) if whole else Real.learn(values, (None, None), **fields), values
-    bounds = declared.bounds
-    if bounds is None and reading.unit == "%" and not ((values < 0) | (values > 100)).any():
-        bounds = 0.0, 100.0
-    learnt = Whole.learn(values, bounds, **fields) if whole else Real.learn(values, bounds, **fields)
-    check_target(column, learnt, values)
-    return learnt, values
+        learnt = WholeInput.learn(values, rows, **fields) if whole else Real.learn(values, (None, None), **fields)
+    else:
+        bounds = declared.bounds
+        if bounds is None and reading.unit == "%" and not ((values < 0) | (values > 100)).any():
+            bounds = 0.0, 100.0
+        learnt = Whole.learn(values, bounds, **fields) if whole else Real.learn(values, bounds, **fields)
+        check_target(column, learnt, values)
+    return learnt if keep_wild else _with_tails(learnt, column, values, declared.bounds if target else None), values
 
 
-def _blank_wild(column: pd.Series, values: np.ndarray) -> tuple[float, ...]:
-    low, high = wild.tame_limits(np.sort(values))
-    if not (far := (values < low) | (values > high)).any():
-        return ()
+def _blank_sentinels(column: pd.Series, values: np.ndarray) -> tuple[float, ...]:
+    if codes := sentinels.find(values):
+        _warn_of(column, values, np.isin(values, codes), "are taken as blank", wild.REMEDY)
+        values[np.isin(values, codes)] = np.nan
+    return codes
+
+
+def _with_tails(
+    learnt: WholeInput | Real | Whole, column: pd.Series, values: np.ndarray, declared: Bounds | None
+) -> Number:
+    """A tail has no end. So it takes the place of a bound that was guessed, and a declared bound allows none."""
+    others = np.where(np.isin(values, getattr(learnt, "common", ())), np.nan, values)
+    low, high = declared or (None, None)
+    found = tails.find(others, whole=not isinstance(learnt, Real))
+    found = tuple(tail for tail in found if (high if tail.is_upper else low) is None and tail.holds(others).any())
+    if not found:
+        return learnt
+    far = np.any([tail.holds(others) for tail in found], 0)
+    _warn_of(column, values, far, "get a heavy tail", "If they are slips, mend them or leave them blank")
+    if isinstance(learnt, Whole):
+        learnt = dataclasses.replace(learnt, fine=is_fine(values[~far & ~np.isnan(values)]))
+    for tail in found:
+        learnt = learnt if isinstance(learnt, WholeInput) else learnt.unbounded(tail.is_upper)
+    return dataclasses.replace(learnt, tails=found)
+
+
+def _warn_of(column: pd.Series, values: np.ndarray, far: np.ndarray, fate: str, remedy: str) -> None:
     places = some([f"{values[i]:g} in row {column.index[i]}" for i in np.flatnonzero(far)], 5)
-    found = f"column {column.name!r} has values far from all others, which are taken as blank: {places}"
-    cells.warn(f"{found}. {wild.REMEDY}")
-    distinct, counts = np.unique(values[far], return_counts=True)
-    values[far] = np.nan
-    return tuple(value for value, count in zip(distinct.tolist(), counts, strict=True) if _may_be_stored(value, count))
-
-
-def _may_be_stored(value: float, count: int) -> bool:
-    """A far value that few rows have points at them, unless it is a code such as -9999 or 1e30."""
-    digits = np.format_float_scientific(abs(value)).partition("e")[0].replace(".", "")
-    return count >= MIN_ROWS_A_STORED_VALUE or bool(re.fullmatch("9+|1", digits))
+    cells.warn(f"column {column.name!r} has values far from all others, which {fate}: {places}. {remedy}")
 
 
 def quantity(column: pd.Series, declared: Declared) -> np.ndarray:

@@ -66,6 +66,14 @@ def read(column: pd.Series, values: np.ndarray | None = None) -> Reading:
     return reading
 
 
+def truths_as_digits(column: pd.Series) -> pd.Series:
+    """True and False as 1 and 0, in a column that holds nothing else."""
+    words = cells.text(column, cells.NO_VALUE).str.lower()
+    if not words.dropna().isin(["true", "false", "0", "1"]).all():
+        return column
+    return words.replace({"true": "1", "false": "0"})
+
+
 def _shows_decimals(column: pd.Series, values: np.ndarray) -> bool:
     """Whether one of the first fractions has a point that cannot mark thousands."""
     rows = np.flatnonzero(values > np.floor(values))[:_PEEK]

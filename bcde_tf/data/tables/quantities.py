@@ -1,7 +1,8 @@
 """Columns of numbers and of dates.
 
 A value that is far more common than its neighbours, such as a 0 in most rows, is asked for like a level. Only where the
-answer is none of those values is the number itself present.
+answer is none of those values is the number itself present. A value far beyond the rest is asked for too
+(`tails`).
 """
 
 import dataclasses
@@ -16,6 +17,7 @@ from bcde_tf.data.supports import BIT, REAL, Support
 from bcde_tf.data.tables import cells, dates, numbers
 from bcde_tf.data.tables.cells import Reading
 from bcde_tf.data.tables.columns import Column, answer, ask
+from bcde_tf.data.tables.tails import Tail
 
 MAX_COMMON_VALUES = 8
 MAX_STEPS = 32
@@ -29,26 +31,88 @@ Bounds = tuple[float | None, float | None]
 
 @dataclasses.dataclass(frozen=True)
 class Number(Column):
-    """How the numbers were written, and which of them stand for a blank."""
+    """How the numbers were written, and which of them stand for a blank, and where the far ones lie."""
 
     convention: str = ""
     unit: str = ""
     sentinels: tuple[float, ...] = ()
+    tails: tuple[Tail, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A file holds each as a list.
+        object.__setattr__(self, "tails", tuple(Tail(*each) for each in self.tails))
 
     def read(self, column: pd.Series) -> Reading:
-        return numbers.read(column)
+        values = numbers.plain(column)
+        return numbers.read(numbers.truths_as_digits(column) if values is None else column, values)
 
     def values(self, reading: Reading, changed: Collection[str], usual: Collection[str]) -> np.ndarray:
         values, _ = reading.settle(changed, {self.convention}, usual)
         numbers.check_unit(reading, values, self.unit)
         return np.where(np.isin(values, self.sentinels), np.nan, values) if self.sentinels else values
 
+    def features(self, values: np.ndarray) -> np.ndarray:
+        """A far value stops at its tail's limit, and raises that tail's flag."""
+        flags = [np.where(np.isnan(values), np.nan, tail.holds(values)) for tail in self.tails]
+        return np.column_stack([self._within_limits(values), *flags])
+
+    def _within_limits(self, values: np.ndarray) -> np.ndarray:
+        for tail in self.tails:
+            values = np.where(tail.holds(values), tail.limit, values)
+        return values
+
 
 @dataclasses.dataclass(frozen=True)
-class Real(Number):
-    """A measurement. As a target it stays within its bounds, and reaches one only if that is a common value."""
+class Quantity(Number):
+    """A number that can be a target. It has a question for each common value, and then one for each tail."""
 
     common: tuple[float, ...] = ()
+
+    @property
+    def bounds(self) -> Bounds:
+        raise NotImplementedError
+
+    def unbounded(self, upper: bool) -> Self:
+        """Without its upper bound, or its lower one."""
+        raise NotImplementedError
+
+    @property
+    def questions(self) -> int:
+        return len(self.common) + len(self.tails)
+
+    @property
+    def recoded(self) -> bool:
+        """Whether a value may differ from its place."""
+        return self.questions > 0
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        """The last place on the line of the other values that is at or below each value."""
+        return values
+
+    def value(self, places: np.ndarray) -> np.ndarray:
+        return places
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        """Values of a tail, as the column can have them."""
+        return values
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        if not self.questions:
+            return self.place(values)[:, None]
+        answers = np.column_stack([values[:, None] == np.array(self.common), *(t.holds(values) for t in self.tails)])
+        codes = np.where(np.isnan(values), np.nan, answer(answers))
+        return np.c_[ask(codes, self.questions + 1), np.where(codes == self.questions, self.place(values), np.nan)]
+
+    def decode(self, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        codes = answer(rows[..., :-1])
+        far = [self.rounded(tail.quantile(generator.uniform(1e-12, 1, codes.shape))) for tail in self.tails]
+        return np.choose(codes, [*self.common, *far, self.value(rows[..., -1])])
+
+
+@dataclasses.dataclass(frozen=True)
+class Real(Quantity):
+    """A measurement. As a target it stays within its bounds, and reaches one only if that is a common value."""
+
     low: float | None = None
     high: float | None = None
 
@@ -71,26 +135,15 @@ class Real(Number):
         return cls(common=(*common, *dict.fromkeys(ends)), low=low, high=high, **fields)
 
     @property
-    def supports(self) -> list[Support]:
-        return [BIT] * len(self.common) + [Support("real", *_finite_or_not(self.low, self.high))]
+    def bounds(self) -> Bounds:
+        return self.low, self.high
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        return _split_common(values, self.common, self.place(values))
-
-    def decode(self, rows: np.ndarray) -> np.ndarray:
-        return _join_common(rows, self.common, self.value(rows[..., -1]))
+    def unbounded(self, upper: bool) -> Self:
+        return dataclasses.replace(self, high=None) if upper else dataclasses.replace(self, low=None)
 
     @property
-    def recoded(self) -> bool:
-        """Whether a value may differ from its place."""
-        return bool(self.common)
-
-    def place(self, values: np.ndarray) -> np.ndarray:
-        """The last place on the line of the other values that is at or below each value."""
-        return values
-
-    def value(self, places: np.ndarray) -> np.ndarray:
-        return places
+    def supports(self) -> list[Support]:
+        return [BIT] * self.questions + [Support("real", *_finite_or_not(self.low, self.high))]
 
     def possible(self, values: np.ndarray) -> np.ndarray:
         low, high = _finite_or_not(self.low, self.high)
@@ -98,7 +151,7 @@ class Real(Number):
 
 
 @dataclasses.dataclass(frozen=True)
-class Whole(Number):
+class Whole(Quantity):
     """A whole-number target. Common values are cut out of the number line, so the probabilities add up to 1.
 
     Attributes:
@@ -108,7 +161,6 @@ class Whole(Number):
         step: The distance between the values of a column that has only two, such as -1 and 1.
     """
 
-    common: tuple[float, ...] = ()
     counts: bool = False
     origin: float = 0.0
     high: float | None = None
@@ -134,27 +186,30 @@ class Whole(Number):
         common = _most_common(distinct, counts, (counts >= max(20, 0.02 * counts.sum())) & (counts > 3 * beside))
         low, high = bounds or _whole_bounds(distinct, counts, common)
         origin = _origin(distinct)
-        fine = len(distinct) > MAX_STEPS or np.ptp(distinct) > 4 * MAX_STEPS
         origin, high = origin if low is None else math.ceil(low), None if high is None else math.floor(high)
-        return cls(common=common, counts=low is not None, origin=origin, high=high, fine=bool(fine), **fields)
+        return cls(common=common, counts=low is not None, origin=origin, high=high, fine=is_fine(distinct), **fields)
 
     @property
     def supports(self) -> list[Support]:
         high = None if self.high is None else float(self.place(np.array(self.high)))
-        if self.counts and high == 1 and not self.common:
+        if self.counts and high == 1 and not self.questions:
             return [BIT]
         kind = "fine" if self.fine else "count" if self.counts else "whole"
-        return [BIT] * len(self.common) + [Support(kind, *_finite_or_not(0 if self.counts else None, high))]
+        return [BIT] * self.questions + [Support(kind, *_finite_or_not(0 if self.counts else None, high))]
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        return _split_common(values, self.common, self.place(values))
+    @property
+    def bounds(self) -> Bounds:
+        return self.origin if self.counts else None, self.high
 
-    def decode(self, rows: np.ndarray) -> np.ndarray:
-        return _join_common(rows, self.common, self.value(rows[..., -1]))
+    def unbounded(self, upper: bool) -> Self:
+        return dataclasses.replace(self, high=None) if upper else dataclasses.replace(self, counts=False)
 
     @property
     def recoded(self) -> bool:
-        return bool(self.common) or self.origin != 0 or self.step != 1
+        return self.questions > 0 or self.origin != 0 or self.step != 1
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        return np.ceil(values - 0.5)
 
     def ramped(self, places: np.ndarray) -> np.ndarray:
         """`value` less the origin, for places that are not whole. A ramp over each common value keeps it continuous."""
@@ -195,7 +250,9 @@ class WholeInput(Number):
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         nearest = abs(values[:, None] - np.array(self.steps or [0.0])).argmin(1)
-        return np.c_[ask(np.where(np.isnan(values), np.nan, nearest), len(self.steps)), values - self.origin]
+        return np.c_[
+            ask(np.where(np.isnan(values), np.nan, nearest), len(self.steps)), self._within_limits(values) - self.origin
+        ]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -240,6 +297,11 @@ def check_target(column: pd.Series, learnt: Real | Whole, values: np.ndarray) ->
     """Refuse a cell that its declared kind rules out."""
     if (bad := ~np.isnan(values) & ~learnt.possible(values)).any():
         cells.refuse(column, bad, f"its kind is {learnt.kind}; to allow any value, give --kind {column.name}=real")
+
+
+def is_fine(values: np.ndarray) -> bool:
+    """Whether whole numbers are too many, or too far apart, for a network to give each a probability."""
+    return bool(len(np.unique(values)) > MAX_STEPS or np.ptp(values) > 4 * MAX_STEPS)
 
 
 def _hours(days: np.ndarray) -> np.ndarray:
@@ -292,15 +354,3 @@ def _most_common(distinct: np.ndarray, counts: np.ndarray, common: np.ndarray) -
     """Some values are always left to the number itself, which could not be learnt otherwise."""
     order = np.argsort(-counts[common], kind="stable")
     return tuple(distinct[common][order][: int(np.clip(len(distinct) - 2, 0, MAX_COMMON_VALUES))].tolist())
-
-
-def _split_common(values: np.ndarray, common: tuple[float, ...], others: np.ndarray) -> np.ndarray:
-    if not common:
-        return others[:, None]
-    codes = np.where(np.isnan(values), np.nan, answer(values[:, None] == np.array(common)))
-    return np.c_[ask(codes, len(common) + 1), np.where(codes == len(common), others, np.nan)]
-
-
-def _join_common(rows: np.ndarray, common: tuple[float, ...], others: np.ndarray) -> np.ndarray:
-    codes = answer(rows[..., :-1])
-    return np.where(codes == len(common), others, np.array([*common, 0.0])[codes])

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import compute, parquet
 
 from bcde_tf import files
-from bcde_tf.data.tables import delimited
+from bcde_tf.data.tables import cells, delimited, totals
 from bcde_tf.data.tables.kinds import UNNAMED
 from bcde_tf.data.tables.limits import MAX_BYTES, check_size
 from bcde_tf.data.tables.schema import label
@@ -40,6 +40,9 @@ def read(path: Path, encoding: str | None = None) -> pd.DataFrame:
         raise ValueError(f"{path} has no rows")
     if frame.columns.has_duplicates:
         raise ValueError(f"{path} has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}")
+    if kind != ".parquet" and totals.ends_in_totals(frame):
+        cells.warn(f"the last row of {path} holds the totals of the rows above it, and is left out")
+        frame = frame.iloc[:-1]
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     return frame
 
@@ -54,6 +57,10 @@ def _read_parquet(path: Path) -> pd.DataFrame:
             table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path} is damaged, or not a Parquet file: {str(error)[:300]}") from None
+    # pandas cannot compute with views.
+    for i, field in enumerate(table.schema):
+        if pa.types.is_string_view(field.type):
+            table = table.set_column(i, field.name, table.column(i).cast(pa.large_string()))
     made = table.schema.pandas_metadata or {}
     nested = len(made.get("column_indexes", ())) > 1
     names = [label(ast.literal_eval(name)) if nested and name.startswith("(") else name for name in table.column_names]
@@ -130,8 +137,8 @@ def _columns(rows: Iterator[Row], width: int, text: bool) -> list[pd.Series]:
         return [pd.Series([row[i] for row in grid], dtype=object) for i in range(width)]
     # Arrow holds text in a tenth of the memory that Python does, so rows are converted as they come.
     blocks, empty = [], pa.array([], pa.large_string())
-    while cells := list(itertools.chain.from_iterable(itertools.islice(rows, 1 + CELLS_AT_ONCE // width))):
-        block = pa.array(cells, empty.type).take(np.arange(len(cells)).reshape(-1, width).T.ravel())
-        blocks.append((compute.if_else(compute.equal(block, ""), None, block), len(cells) // width))
+    while texts := list(itertools.chain.from_iterable(itertools.islice(rows, 1 + CELLS_AT_ONCE // width))):
+        block = pa.array(texts, empty.type).take(np.arange(len(texts)).reshape(-1, width).T.ravel())
+        blocks.append((compute.if_else(compute.equal(block, ""), None, block), len(texts) // width))
     columns = (pa.concat_arrays([empty, *(block.slice(i * n, n) for block, n in blocks)]) for i in range(width))
     return [pd.Series(pd.arrays.ArrowStringArray(column)) for column in columns]

@@ -16,7 +16,8 @@ from bcde_tf.data.supports import Support
 from bcde_tf.data.tables import numbers
 from bcde_tf.data.tables.categories import Category
 from bcde_tf.data.tables.columns import Column
-from bcde_tf.data.tables.quantities import Date, Real, Whole, WholeInput
+from bcde_tf.data.tables.quantities import Date, Number, Real, Whole, WholeInput
+from bcde_tf.data.tables.tails import Tail
 
 MAX_COLUMNS = 2000
 MAX_VALUES_A_ROW = 4096
@@ -95,11 +96,28 @@ class Schema:
         """The rows that networks see."""
         return values if self.block else np.hstack([c.encode(values[:, i]) for i, c in enumerate(self.columns)])
 
-    def decode(self, rows: np.ndarray) -> np.ndarray:
+    def decode(self, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """The targets' values, from draws of those rows."""
         if self.block:
             return rows
-        return np.stack([c.decode(rows[..., part]) for c, part in zip(self.columns, self.parts, strict=True)], -1)
+        return np.stack(
+            [c.decode(rows[..., part], generator) for c, part in zip(self.columns, self.parts, strict=True)], -1
+        )
+
+    @functools.cached_property
+    def tails(self) -> list[tuple[int, Tail]]:
+        """Each with the number of its column."""
+        return [(i, tail) for i, each in enumerate(self.columns) if isinstance(each, Number) for tail in each.tails]
+
+    def in_tails(self, values: np.ndarray) -> np.ndarray:
+        far = np.zeros(values.shape, bool)
+        for i, tail in self.tails:
+            far[:, i] |= tail.holds(values[:, i])
+        return far
+
+    def log_density_in_tails(self, values: np.ndarray) -> np.ndarray:
+        """What each row's ln p lacks once its questions are answered."""
+        return sum((tail.log_density(values[:, i]) for i, tail in self.tails), np.zeros(len(values)))
 
     def features(self, values: np.ndarray) -> np.ndarray:
         """The rows that the cheap models see."""

@@ -1,6 +1,7 @@
 """The first sheet of an xlsx workbook that can be seen, as rows of one width."""
 
 import bisect
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -69,4 +70,7 @@ def _grid(sheet: Any, merged: list[tuple[int, ...]], path: Path) -> list[list[An
 
 
 def _plain(cell: Any) -> Any:
-    return escape.unescape(cell) if isinstance(cell, str) else cell
+    """Undoes only the escapes that a workbook needs. openpyxl has freed text such as _x0020_ of its own already."""
+    if not isinstance(cell, str):
+        return cell
+    return re.sub(r"_x(?:00[01][0-9A-F]|005F|FFF[EF])_", lambda match: escape.unescape(match[0]), cell, flags=re.I)

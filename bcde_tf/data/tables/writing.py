@@ -42,7 +42,10 @@ def write(frame: pd.DataFrame, path: Path) -> None:
         else:
             safe = pd.concat([_inert(column) for column in columns], axis=1)
             safe.columns = _inert(pd.Series(frame.columns))
-            safe.to_csv(partial, sep="," if kind == ".csv" else "\t", index=False)
+            # A cell is quoted only for the characters that end a line, and a bare carriage return must be.
+            texts = [pd.Series(safe.columns), *(column for _, column in safe.items() if cells.is_text(column))]
+            ending = "\r\n" if any(column.str.contains("\r", regex=False).any() for column in texts) else "\n"
+            safe.to_csv(partial, sep="," if kind == ".csv" else "\t", index=False, lineterminator=ending)
 
 
 def _inert(column: pd.Series) -> pd.Series:

@@ -1,7 +1,7 @@
 """Fitting the baseline on folds: each target's link, the cheap models, and the final estimator."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,18 @@ import numpy as np
 from bcde_tf.data.arrays import folds as splits
 from bcde_tf.data.arrays.folds import Fold, Folds
 from bcde_tf.data.arrays.moments import moments
+from bcde_tf.estimator import shares
 from bcde_tf.estimator.baseline import learners
 from bcde_tf.estimator.baseline.learners import Learner, Rows
-from bcde_tf.estimator.baseline.stack import Baseline, FinalEstimator, Predictions, fit_final_estimator
+from bcde_tf.estimator.baseline.regressors import Linear
+from bcde_tf.estimator.baseline.stack import (
+    MAX_FEATURE,
+    NOISE_FACTORS,
+    Baseline,
+    FinalEstimator,
+    Predictions,
+    fit_final_estimator,
+)
 from bcde_tf.predictive.links import Links
 from bcde_tf.predictive.members import LocationScale
 
@@ -20,6 +29,8 @@ MAX_SEPARATE_NUMBERS, MAX_SEPARATE_BITS = 6, 3
 GAIN_TO_SOFTEN_MANY = 0.03
 """Columns that share their models keep a sharp link unless another lowers their loss by this share."""
 LEVELS = np.arange(1, 40, 2) / 40
+MAX_ERROR = 8.0
+"""In scales. A larger one counts as this, so that it does not decide where x is noisy."""
 ROWS_AT_ONCE = 1000
 
 
@@ -44,6 +55,7 @@ class CrossFitter:
         y: The targets as networks see them.
         dequantised: The same, with each whole number at a random place in its cell.
         thoroughness: As for `learners.choose`.
+        after_a_fit: Shows progress.
     """
 
     features: np.ndarray
@@ -54,6 +66,7 @@ class CrossFitter:
     folds: Folds
     thoroughness: float
     seed: int
+    after_a_fit: Callable[[], None]
 
     def choose_links(self, links: Links) -> Links:
         """Each bounded column gets the one of three softnesses that scores best when left out."""
@@ -109,7 +122,8 @@ class CrossFitter:
         for columns in _groups(links):
             y, own_links = targets[:, columns], links.take(columns)
             chosen = learners.choose(self.features.shape[1], len(columns), self.thoroughness, self.seed)
-            predictions = self._cross_val_predict(chosen, y, self.folds.every)
+            folds = self.folds.every_for_bits if own_links.bits.all() else self.folds.every
+            predictions = self._cross_val_predict(chosen, y, folds)
             final = self._fit_final(predictions, y, own_links)
             _put(left_out, columns, final.predict(predictions, self.blanks))
 
@@ -124,7 +138,28 @@ class CrossFitter:
                 found = self._fit_final(alone, y, own_links, constant_scale=True).predict(alone, self.blanks)
                 _put(of_each_model.setdefault(name, _unset(targets.shape)), columns, found)
         of_all_columns = {name: found for name, found in of_each_model.items() if not np.isnan(found.location).any()}
-        return CrossFitted(Baseline(tuple(stacks)), left_out, of_all_columns)
+        clipped = dataclasses.replace(self, features=self.features.clip(-MAX_FEATURE, MAX_FEATURE))
+        noise, factors = clipped.fit_noise(abs(targets - left_out.location) / left_out.scale, links)
+        left_out = left_out._replace(scale=left_out.scale * factors)
+        return CrossFitted(Baseline(tuple(stacks), noise), left_out, of_all_columns)
+
+    def fit_noise(self, errors: np.ndarray, links: Links) -> tuple[Linear | None, np.ndarray]:
+        """A ridge regression of the errors' sizes, and its left-out factors. It counts only where it clearly helps."""
+        train, factors = self.folds.train, np.ones(errors.shape)
+        slopes, intercept = np.zeros((self.features.shape[1], len(links))), np.ones(len(links))
+        numbers = np.flatnonzero(~links.bits & links.varies & (np.isfinite(errors[train]).sum(0) > learners.MIN_ROWS))
+        for column in numbers if len(numbers) <= MAX_SEPARATE_NUMBERS else ():
+            sizes = np.minimum(errors[:, [column]], MAX_ERROR)
+            sizes = sizes / max(np.nanmean(sizes[train]), 1e-9)
+            ridge: dict[str, Learner] = {"ridge": learners.ridge}
+            own = np.clip(self._cross_val_predict(ridge, sizes, self.folds.every).means[0], *NOISE_FACTORS)
+            known = train[np.isfinite(sizes[train, 0])]
+            # The log-likelihoods are a Laplace distribution's.
+            if shares.is_behind(-sizes[known, 0], (-sizes / own - np.log(own))[known, 0], standard_errors=2):
+                (fitted,) = learners.fit_all(ridge, Rows(self.features, sizes, self.weights).take(train))
+                assert isinstance(fitted, Linear)
+                slopes[:, [column]], intercept[[column]], factors[:, [column]] = fitted.slopes, fitted.intercept, own
+        return Linear(slopes, intercept) if slopes.any() else None, factors
 
     def neighbour_penalty(self, links: Links) -> float:
         """How many times as large the least error is on blocks of neighbouring rows as on shuffled ones."""
@@ -148,6 +183,7 @@ class CrossFitter:
             regressors = learners.fit_all(chosen, Rows(self.features, y, self.weights).take(train))
             for rows in np.array_split(held, 1 + len(held) // ROWS_AT_ONCE):
                 means[:, rows], tree_spread[rows] = Predictions.of(regressors, self.features[rows])
+            self.after_a_fit()
         return Predictions(means, tree_spread)
 
     def _fit_final(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bcde_tf.estimator import shares
-from bcde_tf.estimator.baseline.regressors import Forest, Regressor
+from bcde_tf.estimator.baseline.regressors import Forest, Linear, Regressor
 from bcde_tf.predictive.links import Links
 from bcde_tf.predictive.members import LocationScale
 
@@ -20,6 +20,7 @@ SCALE_PENALTY, LOGIT_PENALTY = 10.0, 0.5
 INTERCEPT_PENALTY = 0.05
 """As a multiple of those."""
 ITERATIONS = 25
+NOISE_FACTORS = 0.4, 5.0
 ROWS_AT_ONCE = 512
 
 
@@ -95,9 +96,15 @@ class FinalEstimator:
 
 @dataclasses.dataclass(frozen=True)
 class Baseline:
-    """For each group of columns: their numbers, their cheap models and their final estimator."""
+    """For each group of columns: their numbers, their cheap models and their final estimator.
+
+    Attributes:
+        noise: From the clipped features to a factor on each scale, if some x are noisier than the final estimators
+            can tell. The clip keeps a few rows with a rare flag from deciding its noise.
+    """
 
     stacks: tuple[tuple[np.ndarray, tuple[Regressor, ...], FinalEstimator], ...]
+    noise: Linear | None = None
 
     def predict(self, features: np.ndarray, blanks: np.ndarray) -> LocationScale:
         size = sum(len(columns) for columns, _, _ in self.stacks)
@@ -107,6 +114,8 @@ class Baseline:
             for columns, regressors, final in self.stacks:
                 predictions = Predictions.of(regressors, features[rows])
                 location[rows, columns], scale[rows, columns] = final.predict(predictions, blanks[rows])
+        if self.noise:
+            scale *= np.clip(self.noise.predict(features.clip(-MAX_FEATURE, MAX_FEATURE)), *NOISE_FACTORS)
         return LocationScale(location, scale)
 
 
@@ -147,12 +156,12 @@ def fit_final_estimator(
 
 
 def _limits(y: np.ndarray) -> np.ndarray:
-    """Half the range beyond each end.
+    """The whole range beyond each end.
 
     They are rounded outwards, since the extremes themselves are somebody's values.
     """
     low, high = y.min(0), y.max(0)
-    return np.array([np.floor(4 * (1.5 * low - 0.5 * high)), np.ceil(4 * (1.5 * high - 0.5 * low))]) / 4
+    return np.array([np.floor(4 * (2 * low - high)), np.ceil(4 * (2 * high - low))]) / 4
 
 
 def _fit_glms(

@@ -29,7 +29,7 @@ def as_ensemble(fitted: Fitted) -> Ensemble:
 
 
 def from_ensemble(ensemble: Ensemble) -> Fitted:
-    models, arrays, notes = list(ensemble.members), ensemble.arrays(), json.loads(ensemble.notes)
+    models, arrays, notes = list(ensemble.members), list(ensemble.arrays()), json.loads(ensemble.notes)
     config = json.loads(ensemble.origin)
     if config["format_version"] == 2:
         mixture = migration.mixture_of_format_2(models, arrays, notes, config)

@@ -9,6 +9,7 @@ import numpy as np
 from bcde_tf import checks
 from bcde_tf.data.tables.schema import Schema
 from bcde_tf.estimator.baseline.regressors import Linear
+from bcde_tf.estimator.gaussians import NormalScores
 from bcde_tf.estimator.preprocessing import check_size
 from bcde_tf.estimator.storage.schemas import read_schema
 from bcde_tf.models.decoding import Decoder
@@ -75,7 +76,13 @@ def mixture_of_format_2(
     return Mixture(x, y, links, preprocessor, members, np.array(config["shares"]), np.ones(len(links)))
 
 
-def description_of_format_3(notes: Mapping[str, Any], arrays: Sequence[np.ndarray]) -> dict[str, Any]:
+def description_of_format_3(notes: Mapping[str, Any], arrays: list[np.ndarray]) -> dict[str, Any]:
+    """It may add to the `arrays`."""
+
+    def added(array: np.ndarray) -> dict[str, int]:
+        arrays.append(array)
+        return {"array": len(arrays) - 1}
+
     old = {name: _renamed(value) for name, value in notes["mixture"].items()}
     links = old["links"]["fields"]
     links["kind"] = {"words": [KINDS_OF_FORMAT_3[number] for number in arrays[links["kind"]["array"]]]}
@@ -85,10 +92,22 @@ def description_of_format_3(notes: Mapping[str, Any], arrays: Sequence[np.ndarra
     else:
         density = old["inputs"]["fields"]
         density["factors"] = _described("FactorModel", loadings=density.pop("loadings"), noise=density.pop("noise"))
+        # It took x for one Gaussian, which also told what is familiar.
+        density["scores"] = _described("NormalScores", **{k: added(v) for k, v in vars(NormalScores.none()).items()})
+        features = len(arrays[density["mean"]["array"]])
+        density["region"] = _described(
+            "Region",
+            centre=added(np.zeros(features)),
+            unit=added(np.ones(features)),
+            spread_out=density["is_number"],
+            factors=density["factors"],
+            usual_distance=density.pop("usual_distance"),
+            ends=added(np.repeat([[-1e30], [1e30]], features, 1)),
+        )
         if density["clock"] is not None:
             column, last, usual_horizon = density["clock"]
             density["clock"] = _described("Clock", column=column, last=last, usual_horizon=usual_horizon)
-        preprocessor = _described("TablePreprocessor", density=old["inputs"], baseline=old["guide"])
+        preprocessor = _described("TablePreprocessor", density=old["inputs"], baseline=old["guide"], trend=None)
     mixture = {name: old[name] for name in ("links", "members", "shares")}
     return {**notes, "mixture": mixture | {"preprocessor": preprocessor, "stretch": old["widths"]}}
 

@@ -12,20 +12,23 @@ import numpy as np
 from bcde_tf.estimator.baseline.regressors import Forest, Linear, Process
 from bcde_tf.estimator.baseline.residuals import ResidualMixture
 from bcde_tf.estimator.baseline.stack import Baseline, FinalEstimator
-from bcde_tf.estimator.input_density import Clock, FactorModel, InputDensity
+from bcde_tf.estimator.gaussians import FactorModel, NormalScores
+from bcde_tf.estimator.input_density import Clock, InputDensity
+from bcde_tf.estimator.novelty import Region, Trend
 from bcde_tf.estimator.preprocessing import TablePreprocessor
 from bcde_tf.estimator.storage.migration import RegressionPreprocessor
 from bcde_tf.estimator.storage.schemas import read_schema
 from bcde_tf.models.decoding import Decoder
 from bcde_tf.models.member import ModelMember
+from bcde_tf.predictive.identities import Identities
 from bcde_tf.predictive.links import Links
 from bcde_tf.predictive.mixture import Mixture
 
 CLASSES: dict[str, Any] = {
     each.__name__: each
     for each in (
-        *(Links, ModelMember, ResidualMixture),
-        *(TablePreprocessor, RegressionPreprocessor, InputDensity, FactorModel, Clock),
+        *(Links, ModelMember, ResidualMixture, Identities),
+        *(TablePreprocessor, RegressionPreprocessor, InputDensity, FactorModel, NormalScores, Clock, Region, Trend),
         *(Baseline, FinalEstimator, Forest, Linear, Process),
     )
 }
