@@ -78,7 +78,7 @@ demo: $(READY)
 verify: $(READY)
 	@$(RUN) -m reproduce.reporting.verify $(call option,runs,RUNS) $(if $(filter file,$(origin RECIPE)),,$(call option,recipe,RECIPE))
 
-# XLA never frees a compiled program, and one process for all tests would pass Linux's limit of 65,530 memory maps.
+# A process keeps every program that it compiles, so two that ran all the tests would need over 20 GB.
 PYTEST = $(RUN) -m pytest --numprocesses=2 --dist=worksteal -m 'not device_only'
 FIRST_TESTS = tests/models
 SECOND_TESTS = tests/estimator tests/predictive tests/training
