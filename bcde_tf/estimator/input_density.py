@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bcde_tf.data.arrays.folds import Fold
-from bcde_tf.data.arrays.moments import moments
+from bcde_tf.data.arrays.moments import moments, rounded_outwards, standardised
 from bcde_tf.data.tables.quantities import Date
 from bcde_tf.data.tables.schema import Schema
 from bcde_tf.estimator.gaussians import FactorModel, NormalScores, rows_by_blanks
-from bcde_tf.estimator.novelty import Region, rounded_outwards
+from bcde_tf.estimator.novelty import Region
 from bcde_tf.predictive import noise as shared_noise
 from bcde_tf.predictive.members import Novelty
 
@@ -88,7 +88,7 @@ class InputDensity:
 
         features = schema.features(values)
         mean, deviation = moments([features])
-        rows = _standardise(features, mean, deviation)
+        rows = standardised(features, mean, deviation)
         ends = rounded_outwards(_extremes(schema, mean, deviation, values, paired))
 
         scores = NormalScores.fit(rows, is_number, ends)
@@ -99,7 +99,7 @@ class InputDensity:
 
         # A stray value must not make its like familiar.
         tame = np.where(schema.in_tails(some_pairs), np.nan, some_pairs)
-        of_pairs = _filled(_standardise(schema.features(tame), mean, deviation), scores, factors)
+        of_pairs = _filled(standardised(schema.features(tame), mean, deviation), scores, factors)
         region = Region.fit(of_pairs, is_number, _extremes(schema, mean, deviation, tame, paired))
         return cls(mean, deviation, column_of, is_number, ends, marked, scores, factors, region)
 
@@ -166,16 +166,12 @@ class InputDensity:
         return imputations
 
     def _standardised(self, schema: Schema, values: np.ndarray) -> np.ndarray:
-        return _standardise(schema.features(values), self.mean, self.deviation)
+        return standardised(schema.features(values), self.mean, self.deviation)
 
     def _horizon(self, values: np.ndarray) -> np.ndarray:
         if self.clock is None:
             return np.zeros(len(values))
         return np.nan_to_num((values[:, self.clock.column] - self.clock.last) / self.clock.usual_horizon)
-
-
-def _standardise(features: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-    return (features - mean) / np.where(deviation > 0, deviation, np.inf)
 
 
 def _filled(rows: np.ndarray, scores: NormalScores, factors: FactorModel) -> np.ndarray:
@@ -192,7 +188,7 @@ def _extremes(
 ) -> np.ndarray:
     """Each standardised feature's lowest and highest value, in a sample of rows and at the extremes of the `whole`."""
     extremes = np.fmin.reduce(whole), np.fmax.reduce(whole)
-    rows = _standardise(schema.features(np.vstack([sample, *extremes])), mean, deviation)
+    rows = standardised(schema.features(np.vstack([sample, *extremes])), mean, deviation)
     return np.nan_to_num([np.fmin.reduce(rows), np.fmax.reduce(rows)])
 
 

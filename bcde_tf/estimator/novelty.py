@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bcde_tf.data.arrays.moments import rounded_outwards
 from bcde_tf.data.tables.limits import MIN_ROWS_A_STORED_VALUE
 from bcde_tf.estimator.baseline import learners
 from bcde_tf.estimator.baseline.regressors import Linear
@@ -89,11 +90,6 @@ class Trend:
         """The locations, no further past the targets' range than the trend goes."""
         low, high = self.target_ends
         return np.clip(location, low + np.minimum(overshoot, 0), high + np.maximum(overshoot, 0))
-
-
-def rounded_outwards(extremes: np.ndarray) -> np.ndarray:
-    """Standardised ones, (2, features), since the extremes themselves are somebody's values."""
-    return np.array([np.floor(4 * extremes[0]), np.ceil(4 * extremes[1])]) / 4
 
 
 def _ends(values: np.ndarray) -> np.ndarray:

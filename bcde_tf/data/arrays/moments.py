@@ -40,3 +40,13 @@ def _is_rounding_noise(values: np.ndarray, deviation: float) -> bool:
 def take_columns(arrays: Sequence[np.ndarray], columns: np.ndarray) -> np.ndarray:
     index: Any = (slice(None), *np.unravel_index(columns, arrays[0].shape[1:] or (1,)))
     return np.concatenate([(a if a.ndim > 1 else a[:, None])[index] for a in arrays], dtype=np.float64)
+
+
+def standardised(values: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """A constant column becomes 0."""
+    return (values - mean) / np.where(deviation > 0, deviation, np.inf)
+
+
+def rounded_outwards(extremes: np.ndarray) -> np.ndarray:
+    """Standardised ones, (2, columns), since the extremes themselves are somebody's values."""
+    return np.array([np.floor(4 * extremes[0]), np.ceil(4 * extremes[1])]) / 4

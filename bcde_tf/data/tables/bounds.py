@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy import special
 
-from bcde_tf.data.arrays.moments import moments
+from bcde_tf.data.arrays.moments import moments, standardised
 from bcde_tf.data.tables.quantities import Quantity
 from bcde_tf.data.tables.schema import Schema
 
@@ -28,8 +28,7 @@ def loosened(
     most = int(np.clip(MAX_VALUES // len(x_schema.supports), 200, 2000))
     pairs = pairs[:: 1 + len(pairs) // most]
     features = x_schema.features(x[pairs])
-    mean, deviation = moments([features])
-    features = np.nan_to_num((features - mean) / np.where(deviation > 0, deviation, np.inf))
+    features = np.nan_to_num(standardised(features, *moments([features])))
     columns = list(y_schema.columns)
     for i, column in enumerate(y_schema.columns):
         values = y[pairs, i]

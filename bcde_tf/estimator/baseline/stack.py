@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
+from bcde_tf.data.arrays.moments import rounded_outwards
 from bcde_tf.estimator import shares
 from bcde_tf.estimator.baseline.regressors import Forest, Linear, Regressor
 from bcde_tf.predictive.links import Links
@@ -156,12 +157,9 @@ def fit_final_estimator(
 
 
 def _limits(y: np.ndarray) -> np.ndarray:
-    """The whole range beyond each end.
-
-    They are rounded outwards, since the extremes themselves are somebody's values.
-    """
+    """The whole range beyond each end."""
     low, high = y.min(0), y.max(0)
-    return np.array([np.floor(4 * (2 * low - high)), np.ceil(4 * (2 * high - low))]) / 4
+    return rounded_outwards(np.array([2 * low - high, 2 * high - low]))
 
 
 def _fit_glms(
