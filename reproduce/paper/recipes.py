@@ -163,7 +163,7 @@ def _best_hybrid_on_mnist(cell: Cell) -> RunSettings:
     # Firm where the unpaired y teach most, and loose on the way from x to z1, which only pairs can teach.
     factors = {"": 1, "x_to_z2": 0.3, "z2_to_z1": 0.3, "y_to_z1": 2, "z1_to_y": 3}
     return {
-        "steps_per_epoch": round(700 + 300 * decades),
+        "steps_per_epoch": round(700 + 800 * decades),
         "learning_rate": 3e-3,
         "decay_fraction": 0.8,
         "weight_decay": round(0.15 - 0.05 * decades, 3),
