@@ -41,11 +41,11 @@ class Parts:
         spaces = self.spaces.items()
         return {side: space.layout for side, space in spaces}, {side: space.screened for side, space in spaces}
 
-    def observe(self, batch: Mapping[str, ArrayLike]) -> dict[str, Observed]:
+    def observe(self, batch: Mapping[str, ArrayLike], left_out: bool = False) -> dict[str, Observed]:
         """A batch holds rows in the user's units under any of x and y (pairs), x_unlabeled and y_unlabeled."""
         observed = {name: self.x.observe(rows) for name, rows in batch.items() if name.startswith("x")}
         for name in sorted(batch.keys() - observed.keys()):
-            observed[name] = self.y.observe(batch[name], observed.get("x") if name == "y" else None)
+            observed[name] = self.y.observe(batch[name], observed.get("x") if name == "y" else None, left_out=left_out)
         return {name: observed[name] for name in batch}
 
     def weights(self) -> dict[str, tf.Variable]:

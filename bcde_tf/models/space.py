@@ -96,7 +96,7 @@ class Space(Layer):
         if self._regresses and (x_size := grid.x_size):
             self.x_mean = self._add_statistic("x_mean", [x_size])
             self.axes = self._add_statistic("axes", [x_size, regression.components(x_size)])
-            self.slopes = self._add_statistic("slopes", [regression.components(x_size), self.size])
+            self.slopes = self._add_statistic("slopes", [regression.FOLDS, regression.components(x_size), self.size])
             self.intercept = self._add_statistic("intercept", [self.size])
         self.adapt([], standardize=False)
         self.built = True
@@ -227,7 +227,9 @@ class Space(Layer):
             checks.require(name, array, lambda values: abs(values - shift) <= reach, rule)
         return array
 
-    def observe(self, values: tf.Tensor, x: Observed | None = None, blanks: bool = False) -> Observed:
+    def observe(
+        self, values: tf.Tensor, x: Observed | None = None, blanks: bool = False, left_out: bool = False
+    ) -> Observed:
         """`x` is the partner of a y that has one. With `blanks`, any value may be NaN, whatever the layout says."""
         continuous = self.continuous
         values = tf.cast(tf.reshape(values, [-1, self.size]), tf.float64 if continuous.any() else tf.float32)
@@ -241,7 +243,7 @@ class Space(Layer):
             scaled = scaled @ self.whitening
         target = scaled if continuous.all() else tf.where(continuous, scaled, rows) if continuous.any() else rows
 
-        given = self._given_no_x(rows.shape[0]) if x is None else self.given(x)
+        given = self._given_no_x(rows.shape[0]) if x is None else self.given(x, left_out)
         encoded = scaled - given["linear"] if self._regresses else scaled
         if self.raw_input:
             encoded = rows
@@ -253,13 +255,14 @@ class Space(Layer):
             encoded = tf.concat([encoded, tf.cast(~tf.gather(present, self.layout.marked, axis=1), tf.float32)], 1)
         return Observed(encoded, target, present, rows, given)
 
-    def given(self, x: Observed) -> Given:
-        """What the likelihoods read of a y's partner."""
+    def given(self, x: Observed, left_out: bool = False) -> Given:
+        """What the likelihoods read of a y's partner. Training asks for the regression that has `left_out` the row."""
         given = {}
         if any(group.reads("x") for group in self.groups):
             given["x"] = x.rows
         if self._regresses:
-            given["linear"] = (x.rows - self.x_mean) @ self.axes @ self.slopes + self.intercept
+            scores = (x.rows - self.x_mean) @ self.axes
+            given["linear"] = regression.predict(scores, self.slopes, left_out) + self.intercept
         return given
 
     def _given_no_x(self, rows: int) -> Given:

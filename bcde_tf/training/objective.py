@@ -59,7 +59,7 @@ class Objective:
         """The loss, and each of its terms unweighted."""
         factors = tf.unstack(self.factors if factors is None else factors)
         with layer_noise(noise), added_losses() as of_layers:
-            bounds = self.bounds(self.models["bcde"].observe(batch), noise, training)
+            bounds = self.bounds(self.models["bcde"].observe(batch, left_out=True), noise, training)
         terms = {name: -tf.reduce_mean(bounds[name].value()) for name in self.weights}
         loss = -sum(w * tf.reduce_mean(bounds[n].value(kl_weight)) for n, w in zip(self.weights, factors, strict=False))
         if of_layers:

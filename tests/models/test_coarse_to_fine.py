@@ -17,6 +17,8 @@ from bcde_tf.likelihoods.coarse_to_fine.lattice import Lattice
 from bcde_tf.likelihoods.coarse_to_fine.numbers import CoarseToFineBytes, CoarseToFineReals
 from bcde_tf.likelihoods.coarse_to_fine.pixel_mixtures import ChannelMixtures, Units
 from bcde_tf.models import regression
+from bcde_tf.models.distributions import stateless_noise
+from bcde_tf.training.objective import Objective
 
 
 def random_distribution(likelihood, mask, channels=1, with_x=True):
@@ -160,8 +162,26 @@ def test_the_regression_is_as_good_as_scikit_learns_ridge():
     y = x @ generator.randn(40, 6) * np.geomspace(0.001, 0.1, 6) + generator.randn(1200, 6)
     found = regression.fit(np.float32(x[:200]), np.float32(y[:200]))
     ridge = RidgeCV(np.logspace(-1, 7, 17), alpha_per_target=True).fit(x[:200], y[:200])
-    ours, theirs = x[200:] @ found.axes @ found.slopes + found.intercept, ridge.predict(x[200:])
+    ours, theirs = x[200:] @ found.axes @ found.slopes.mean(0) + found.intercept, ridge.predict(x[200:])
     np.testing.assert_allclose((ours - y[200:]).std(0), (theirs - y[200:]).std(0), rtol=0.02)
+
+
+def test_training_meets_a_regression_that_errs_as_on_new_pairs():
+    generator = np.random.RandomState(0)
+    x = generator.randn(1300, 80).astype(np.float32)
+    y = x @ generator.randn(80, 8) + 3 * generator.randn(1300, 8)
+    data = bcde_tf.SemiSupervisedData(x[:300], y[:300], validation=(x[300:], y[300:]))
+    model = bcde_tf.BCDE.for_data(data, y_likelihood="coarse_to_fine", **TINY)
+    errors = []
+
+    def bounds(batch, noise, training):
+        errors.append(np.std(batch["y"].target - batch["y"].given["linear"]))
+        return model.terms(batch, noise, training)
+
+    objective = Objective({"bcde": model.parts}, bounds, {"C": 1.0}, {})
+    for rows in (np.s_[:300], np.s_[300:]):
+        objective.terms({"x": x[rows], "y": y[rows]}, stateless_noise(0, 0), training=False)
+    assert errors[0] == pytest.approx(errors[1], rel=0.1)
 
 
 def test_draws_of_many_real_channels_stay_in_range_however_they_lean():
