@@ -42,7 +42,9 @@ def rows_to_use(pairs: int, size: int) -> np.ndarray:
 def predict(scores: tf.Tensor, slopes: tf.Tensor, left_out: bool) -> tf.Tensor:
     """y less the intercept, from the `scores` of centred rows along the axes."""
     shares = tf.one_hot(_fold_of(scores), FOLDS) if left_out else tf.fill([1, FOLDS], 1 / FOLDS)
-    return tf.einsum("nfk,fkd->nd", shares[:, :, None] * scores[:, None], slopes)
+    _, count, size = slopes.shape
+    by_fold = shares[:, :, None] * scores[:, None]
+    return tf.reshape(by_fold, [-1, FOLDS * count]) @ tf.reshape(slopes, [-1, size])
 
 
 def fit(x: np.ndarray, y: np.ndarray) -> Regression:

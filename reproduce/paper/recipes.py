@@ -154,6 +154,9 @@ def best(cell: Cell) -> RunSettings:
         # x's likelihood only helps to train z, and the paper's does that as well, in less time.
         model["x_likelihood"] = "bernoulli"
         training |= _best_hybrid_on_mnist(cell)
+        if cell.n_labeled >= 25_000:
+            # Longer training gains nothing there.
+            model["pixel_mlp"] = {"width": 48, "features": 8}
     return settings
 
 
@@ -163,7 +166,7 @@ def _best_hybrid_on_mnist(cell: Cell) -> RunSettings:
     # Firm where the unpaired y teach most, and loose on the way from x to z1, which only pairs can teach.
     factors = {"": 1, "x_to_z2": 0.3, "z2_to_z1": 0.3, "y_to_z1": 2, "z1_to_y": 3}
     return {
-        "steps_per_epoch": round(700 + 800 * decades),
+        "steps_per_epoch": round(700 + 300 * decades),
         "learning_rate": 3e-3,
         "decay_fraction": 0.8,
         "weight_decay": round(0.15 - 0.05 * decades, 3),
