@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from reproduce.comparison.sets import LEVELS, Fitted, Split, best, in_standard_units
+from reproduce.comparison.sets import LEVELS, Fitted, Split, best, in_standard_units, mixture_interval
 
 MAX_UNPAIRED = 3000
 
@@ -80,13 +80,9 @@ class Mixture(NamedTuple):
             return special.logsumexp(joint, 0) - special.logsumexp(marginal, 0)
 
         def interval(x: np.ndarray) -> np.ndarray:
-            (slopes, left), shares = self.regression(x_part), special.softmax(self.log_joint(x, x_part), 0)[..., None]
+            (slopes, left), shares = self.regression(x_part), special.softmax(self.log_joint(x, x_part), 0)
             means = self.means[:, None, y_part] + (x - self.means[:, None, x_part]) @ slopes[:, :, y_part]
-            deviations = np.sqrt(np.diagonal(left, 0, 1, 2)[:, None, y_part])
-            ends, levels = np.zeros((2, *means.shape[1:])), np.array(LEVELS)[:, None, None]
-            for step in 16 / 2 ** np.arange(16):
-                ends += step * np.sign(levels - (shares * special.ndtr((ends[:, None] - means) / deviations)).sum(1))
-            return ends
+            return mixture_interval(shares, means, np.sqrt(np.diagonal(left, 0, 1, 2)[:, y_part]))
 
         return Fitted(log_prob, interval)
 

@@ -11,9 +11,10 @@ from reproduce.comparison.sets import SHIFTED, TABLE_PAIRS, TABLES, UNSEEN, WIDE
 from reproduce.markdown import markdown_grid
 
 MAIN, FEW_SPECTRA = 300, 80
-LABELS = {"ridge": "Ridge", "ngboost": "NGBoost", "flow": "Flow", "mixture": "Mixture", "estimator": "Ours"}
+OUR_LABELS = {"cheap": "Ours, no BCDE", "estimator": "Ours"}
+LABELS = {"ridge": "Ridge", "ngboost": "NGBoost", "flow": "Flow", "mixture": "Mixture", "ebieot": "EBiEOT"} | OUR_LABELS
 TABLE_LABELS = {"ridge": "Ridge", "process": "Process", "forest": "Forest", "ngboost": "NGBoost"}
-TABLE_LABELS |= {"treeffuser": "Treeffuser", "estimator": "Ours"}
+TABLE_LABELS |= {"treeffuser": "Treeffuser"} | OUR_LABELS
 GROUPS = {"the twelve tables": TABLES, "the six unseen tables": UNSEEN}
 CHEAP = ("ridge", "process", "forest")
 
@@ -79,13 +80,13 @@ def of_wide_sets(scores: Sequence[Score]) -> str:
 
 
 def losses(scores: Sequence[Score], pairs: int) -> str:
-    """The last column pairs the splits: it is how far ours is below the best other method, or above it if negative."""
+    """The last column pairs the splits: it is how far ours is below the best peer, or above it if negative."""
     lines = _grid(scores, pairs, lambda found: _estimate([score.test_loss or 0 for score in found]))
     lines[0].append("Our lead")
     for line, name in zip(lines[1:], WIDE, strict=True):
         by_split = {m: {s.seed: s.test_loss or 0 for s in _of(scores, m, name, pairs)} for m in LABELS}
-        ours = by_split.pop("estimator")
-        leads = [[other[seed] - ours[seed] for seed in ours.keys() & other.keys()] for other in by_split.values()]
+        ours, peers = by_split["estimator"], [by_split[method] for method in LABELS if method not in OUR_LABELS]
+        leads = [[peer[seed] - ours[seed] for seed in ours.keys() & peer.keys()] for peer in peers]
         line.append(_estimate(min(filter(None, leads), key=statistics.mean)) if any(leads) else "not run")
     return markdown_grid(lines)
 
@@ -99,7 +100,7 @@ def plot(scores: Sequence[Score], path: Path) -> None:
             found = {pairs: [score.test_loss or 0 for score in _of(scores, method, name, pairs)] for pairs in sizes}
             points = [(pairs, np.mean(values), _error(values)) for pairs, values in found.items() if values]
             style = {"color": "black", "linewidth": 2} if method == "estimator" else {"color": f"C{i}"}
-            axes.errorbar(*np.array(points).reshape(-1, 3).T, marker="os^Do"[i], markersize=4, label=label, **style)
+            axes.errorbar(*np.array(points).reshape(-1, 3).T, marker="os^DvPo"[i], markersize=4, label=label, **style)
         axes.set(xscale="log", xlabel="pairs", xticks=sizes, xticklabels=sizes, title=title)
         axes.minorticks_off()
     figure.axes[0].set_ylabel("test loss (nats)")

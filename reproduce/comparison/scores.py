@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import json
 import time
 from collections.abc import Callable
@@ -11,41 +12,48 @@ from typing import Any
 import numpy as np
 
 from bcde_tf import archives
-from reproduce.comparison import baselines, peers, regressors, sets
+from reproduce.comparison import baselines, ebieot, peers, regressors, sets
 from reproduce.comparison.sets import LEVELS, PERCENTILES, Fitted, Percentiles, Split, Table
 from reproduce.running import machine
 
 FORMAT_VERSION = 2
 FILE = "compare.jsonl"
 DATA = "compare-data"
+OURS = "cheap", "estimator"
+CHEAP_EFFORT = 0.09
+"""Just under the least at which the estimator trains BCDEs."""
 
 
-def estimator(data: Split, seed: int) -> Fitted:
+def estimator(data: Split, seed: int, **options: Any) -> Fitted:
     import bcde_tf
 
-    fitted = bcde_tf.DensityEstimator(seed=seed, verbose=False).fit(*data)
+    fitted = bcde_tf.DensityEstimator(**options, seed=seed, verbose=False).fit(*data)
     return Fitted(fitted.log_prob, lambda x: fitted.quantiles(x, LEVELS))
 
 
-def estimator_on_table(data: Table, seed: int) -> Percentiles:
+def estimator_on_table(data: Table, seed: int, **options: Any) -> Percentiles:
     from sklearn.model_selection import TimeSeriesSplit
 
     import bcde_tf
 
-    fitted = bcde_tf.DensityEstimator(cv=TimeSeriesSplit(4) if data.ordered else None, seed=seed, verbose=False)
+    cv = TimeSeriesSplit(4) if data.ordered else None
+    fitted = bcde_tf.DensityEstimator(**options, cv=cv, seed=seed, verbose=False)
     fitted.fit(data.x, data.y, data.x_unlabeled, groups=data.groups)
     return lambda x: fitted.quantiles(x, PERCENTILES)
 
 
 WIDE_METHODS: dict[str, Callable[[Split, int], Fitted]] = {
     "estimator": estimator,
+    "cheap": functools.partial(estimator, effort=CHEAP_EFFORT),
     "ridge": baselines.ridge,
     "mixture": baselines.mixture,
+    "ebieot": ebieot.ebieot,
     "ngboost": peers.ngboost,
     "flow": peers.flow,
 }
 TABLE_METHODS: dict[str, Callable[[Table, int], Percentiles]] = {
     "estimator": estimator_on_table,
+    "cheap": functools.partial(estimator_on_table, effort=CHEAP_EFFORT),
     "ridge": regressors.ridge,
     "process": regressors.process,
     "forest": regressors.forest,
@@ -127,7 +135,7 @@ if __name__ == "__main__":
     parser.add_argument("seed", type=int)
     parser.add_argument("pairs", type=int, nargs="+")
     arguments = parser.parse_args()
-    if arguments.method == "estimator":
+    if arguments.method in OURS:
         from bcde_tf.runtime import start_tensorflow
 
         start_tensorflow()

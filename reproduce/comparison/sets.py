@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 WIDE = {
     "mfeat": "Two views of digits, 76 → 64",
@@ -130,6 +131,22 @@ def in_standard_units(fit: Callable[[Split, int], Fitted]) -> Callable[[Split, i
         )
 
     return wrapped
+
+
+def mixture_interval(shares: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Of Gaussian mixtures in standard units, by bisection.
+
+    Args:
+        shares: (components, rows).
+        means: (components, rows, targets).
+        deviations: (components, targets).
+    """
+    counts = shares.max(1) > 1e-5
+    shares, means, deviations = shares[counts, :, None], means[counts], deviations[counts, None]
+    ends, levels = np.zeros((2, *means.shape[1:])), np.array(LEVELS)[:, None, None]
+    for step in 16 / 2 ** np.arange(16):
+        ends += step * np.sign(levels - (shares * special.ndtr((ends[:, None] - means) / deviations)).sum(1))
+    return ends
 
 
 def best(candidates: Iterable[Fitted], data: Split) -> Fitted:

@@ -3,9 +3,9 @@ import dataclasses
 import numpy as np
 import pytest
 from helpers import python
-from scipy import stats
+from scipy import special, stats
 
-from reproduce.comparison import baselines, page, scores, sets
+from reproduce.comparison import baselines, ebieot, page, scores, sets
 
 
 @pytest.fixture
@@ -57,6 +57,34 @@ def test_a_baseline_finds_the_density_and_the_intervals_of_its_own_family(method
     assert fitted.log_prob(x[800:], y[800:]).mean() == pytest.approx(exact[800:].mean(), abs=0.08)
     low, high = fitted.interval(x[800:])
     assert ((low < y[800:]) & (y[800:] < high)).mean() == pytest.approx(0.9, abs=0.025)
+
+
+def test_the_gradient_of_ebieot_is_that_of_its_density():
+    generator = np.random.RandomState(0)
+    model = ebieot.TiltedMixture(*(0.3 * generator.randn(*shape) for shape in [(4,), (4, 2), (4, 2), (3, 2), (2,)]))
+    x, y = generator.randn(20, 3), generator.randn(20, 2)
+    for name, part, gradient in zip(model._fields, model, model.gradient(x, y, x, y), strict=True):
+        step = 1e-6 * generator.randn(*part.shape)
+        up, down = (model._replace(**{name: part + side}).log_prob(x, y).mean() for side in (step, -step))
+        assert (up - down) / 2 == pytest.approx((gradient * step).sum(), rel=1e-4)
+    grid = np.mgrid[-10:10:0.1, -10:10:0.1].reshape(2, -1).T
+    assert np.exp(model.log_prob(x[:1], grid)).sum() * 0.1**2 == pytest.approx(1)
+
+
+def test_ebieot_finds_a_tilted_mixture(monkeypatch):
+    monkeypatch.setattr(ebieot, "COMPONENTS", [4])
+    generator = np.random.RandomState(0)
+    x = generator.randn(4000, 1)
+    # Unit Gaussians at -3 and 3, tilted by x / 2.
+    chance = special.expit(3 * x)
+    y = np.where(generator.rand(4000, 1) < chance, 3, -3) + x / 2 + generator.randn(4000, 1)
+    exact = np.log(chance * stats.norm.pdf(y, 3 + x / 2) + (1 - chance) * stats.norm.pdf(y, x / 2 - 3))
+    y = np.c_[y, generator.randn(4000)]
+    exact = exact[:, 0] + stats.norm.logpdf(y[:, 1])
+    fitted = ebieot.ebieot(sets.Split(x[:1500], y[:1500], x[:0], y[:0], (x[1500:2000], y[1500:2000])), 0)
+    assert fitted.log_prob(x[2000:], y[2000:]).mean() == pytest.approx(exact[2000:].mean(), abs=0.08)
+    low, high = fitted.interval(x[2000:])
+    assert ((low < y[2000:]) & (y[2000:] < high)).mean() == pytest.approx(0.9, abs=0.025)
 
 
 def test_the_command_measures_what_is_missing_and_a_loss_is_shown_as_one(tmp_path, folder):
