@@ -28,6 +28,9 @@ PAIRS_ALONE = 100.0
 """The pairs' weight that drowns the rows which stand in for unpaired ones."""
 FEW_TARGETS = 16
 """Up to this many each get a mixture as their likelihood, and their baseline's location as a hint in x."""
+MANY_UNPAIRED_Y = 1000
+"""With few targets, this many teach finer shapes: the BCDEs get richer mixtures, and are fewer but train for longer."""
+NARROW = 32
 ROUNDS = 4
 EPOCHS = 10
 STEP_RANGE = 1200, 10_000
@@ -81,10 +84,12 @@ class Plan:
     def make(cls, problem: Problem, effort: float, x: Side, y: Side, with_baseline: bool) -> Self:
         x_supports, y_supports = problem.x_schema.supports, problem.y_schema.supports
         few_numbers = sum(support.kind != "bit" for support in y_supports) <= FEW_TARGETS
+        fine_shapes = few_numbers and len(problem.y_unlabeled) >= MANY_UNPAIRED_Y
         takes_hints = with_baseline and len(y_supports) <= FEW_TARGETS and x.likelihood is None
         hints = len(y_supports) if takes_hints else 0
-        x_likelihood = x.likelihood or _likelihoods([*x_supports, *[REAL] * hints], target=False, mixtures=False)
-        y_likelihood = y.likelihood or _likelihoods(y_supports, target=True, mixtures=few_numbers)
+        x_likelihood = x.likelihood or _likelihoods([*x_supports, *[REAL] * hints], target=False, gaussians=1)
+        gaussians = 4 if fine_shapes else 2 if few_numbers else 1
+        y_likelihood = y.likelihood or _likelihoods(y_supports, target=True, gaussians=gaussians)
         # Whitening leaves marked columns alone, and a whole number's cell must stay upright.
         x_marked = np.r_[x.has_blanks, np.zeros(hints, bool)]
         y_marked = y.has_blanks | [support.kind == "fine" for support in y_supports]
@@ -111,8 +116,8 @@ class Plan:
         pair_weight = max(1, 0.25 * math.sqrt(pairs / columns / conditional_weight) * unpaired / pairs)
         return cls(
             model=model,
-            training=_training(problem, effort, width, few_numbers),
-            rounds=_rounds(effort, len(folds), width, whitens),
+            training=_training(problem, effort, width, few_numbers, fine_shapes),
+            rounds=_rounds(effort, len(folds), width > 64 or fine_shapes, whitens),
             pair_weight=pair_weight if 2 * unpaired > pairs else None,
             conditional_weight=conditional_weight,
             whitens=whitens,
@@ -157,39 +162,44 @@ class Plan:
         }
 
 
-def _training(problem: Problem, effort: float, width: int, few_numbers: bool) -> dict[str, Any]:
+def _training(problem: Problem, effort: float, width: int, few_numbers: bool, fine_shapes: bool) -> dict[str, Any]:
     folds = problem.folds.judging
     pairs = len(folds[0].train)
     columns = len(problem.x_schema.names) + len(problem.y_schema.names)
     steps_at_240_pairs = 1400 if few_numbers and len(folds) > 1 else 2000
-    steps = math.sqrt(effort) * np.clip(steps_at_240_pairs * (pairs / 240) ** 0.3, *STEP_RANGE)
-    batch_size = 128 if pairs > 4000 else 32 if width < 64 else 64
+    rows = pairs + len(problem.y_unlabeled) if fine_shapes else pairs
+    steps = math.sqrt(effort) * np.clip(steps_at_240_pairs * (rows / 240) ** 0.3, *STEP_RANGE)
+    batch_size = 128 if pairs > 4000 else 64
+    rate = 0.02 if fine_shapes else 0.01
+    if width == NARROW:
+        # Its step takes about as long with many rows as with few.
+        steps, batch_size, rate = steps / 3, 128, 0.02
     most_validation_samples = 50 if len(folds) == 1 else 20
     return {
         "preset": "automatic",
         "tie_strength": math.inf,
         "epochs": EPOCHS,
         "steps_per_epoch": math.ceil(steps / EPOCHS),
-        "validate_every": 1,
+        "validate_every": 2 if width == NARROW else 1,
         "validation_samples": int(np.clip(20_000 // len(folds[0].held), 10, most_validation_samples)),
         "batch_size": min(batch_size, *(len(fold.train) for fold in folds)),
-        "learning_rate": 0.01 * min(1, math.sqrt(64 / width)),
+        "learning_rate": rate * min(1, math.sqrt(64 / width)),
         "kl_warmup_fraction": 0.4,
         "weight_decay": float(np.clip(0.5 * math.sqrt(columns / pairs), 0.02, 0.6)),
         "frozen_norm_fraction": 1.0,
     }
 
 
-def _rounds(effort: float, folds: int, width: int, whitens: bool) -> int:
+def _rounds(effort: float, folds: int, slow_runs: bool, whitens: bool) -> int:
     """With several folds, the winners' training on the others takes the time of two rounds or more."""
-    with_one_fold = ROUNDS - 1 if width > 64 else ROUNDS
+    with_one_fold = ROUNDS - 1 if slow_runs else ROUNDS
     with_several = 2 if whitens else 1
     return max(1, round(math.sqrt(effort) * (with_one_fold if folds == 1 else with_several)))
 
 
 def _width(pairs: int, inputs: int, targets: int, folds: int) -> int:
     if pairs <= 500 and targets <= 5 and folds > 1:
-        return 32
+        return NARROW
     if pairs <= 4000 and inputs + targets <= 400:
         return 64
     return 256 if pairs > 2000 and targets > 200 else 128
@@ -201,10 +211,10 @@ def _can_whiten(likelihoods: Likelihoods, marked: np.ndarray) -> bool:
     return bool(eligible.sum() > 1 and len(marked) <= whitening.MAX_COLUMNS)
 
 
-def _likelihoods(supports: Sequence[Support], target: bool, mixtures: bool) -> Likelihoods:
+def _likelihoods(supports: Sequence[Support], target: bool, gaussians: int) -> Likelihoods:
     """A few targets each get a mixture. Among many, z itself makes the shapes, and mixtures only cost time."""
-    real = GaussianMixture(2) if mixtures else Gaussian()
-    components = 3 if mixtures else 1
+    real = GaussianMixture(gaussians) if gaussians > 1 else Gaussian()
+    components = max(3, gaussians) if gaussians > 1 else 1
     by_kind: dict[str, Likelihood] = {
         "bit": Bernoulli(),
         "byte": DiscretizedLogistic(),

@@ -23,6 +23,8 @@ from bcde_tf.training.interrupts import Interrupt
 THREADS = 2
 WARMUP_SHARE = 20
 """The rate rises over one in this many steps."""
+STEPS_WORTH_COMPILING = 8000
+"""On a CPU, XLA takes about as long to compile the step as it saves in this many."""
 
 
 class Trained(NamedTuple):
@@ -44,6 +46,7 @@ class TrainingPool:
         directory: Path | None,
         progress: Progress,
         interrupt: Interrupt,
+        expected_steps: int,
     ) -> None:
         self.plan, self.rows, self.progress = plan, rows, progress
         self._seed, self._directory, self._interrupt = seed, directory, interrupt
@@ -52,6 +55,7 @@ class TrainingPool:
         self._failed = False
         # A `tf.device` scope belongs to one thread, and a new tensor shows what it asks for.
         self._device = tf.identity(0.0).device
+        self._compiles = expected_steps > STEPS_WORTH_COMPILING or "CPU" not in self._device
 
     def train(self, jobs: Sequence[Job]) -> list[Trained]:
         with concurrent.futures.ThreadPoolExecutor(THREADS) as threads:
@@ -90,6 +94,8 @@ class TrainingPool:
         options = self.plan.training | self.plan.options(job.candidate)
         model = BCDE.for_data(data, **self.plan.model, whiten=options.pop("whiten"), seed=seed)
         options["warmup_steps"] = self.plan.steps(job.candidate) // WARMUP_SHARE
+        if not self._compiles:
+            options["jit_compile"] = False
         if data.has_unpaired:
             # Resampling has repeated the pairs, and must not make them weigh more beside the unpaired rows.
             options["pair_weight"] *= len(job.train) / len(data.x)
@@ -104,7 +110,7 @@ def open_pool(
     plan: Plan, rows: TrainingSets, seed: int, directory: Path | None, verbose: bool, expected_steps: int
 ) -> Iterator[TrainingPool]:
     with contextlib.closing(Progress("fitting", 0, expected_steps, verbose)) as progress, Interrupt() as interrupt:
-        yield TrainingPool(plan, rows, seed, directory, progress, interrupt)
+        yield TrainingPool(plan, rows, seed, directory, progress, interrupt, expected_steps)
         progress.finish()
 
 

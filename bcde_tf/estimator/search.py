@@ -1,4 +1,7 @@
-"""Which BCDEs to train: rounds on the first fold, each from the best so far, and then the winners on the others."""
+"""Which BCDEs to train: rounds on the first fold, each from the best so far, and then the winners on the others.
+
+It ends after the first round if that adds nothing to the baseline.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -41,7 +44,7 @@ class Evidence(NamedTuple):
 
 
 def expected_steps(plan: Plan, folds: int, targets: int, has_unpaired: bool) -> int:
-    """Of a usual search, for the progress bar."""
+    """Of a usual search."""
     other_folds = folds - 1
     long_runs = A_ROUND * plan.rounds + other_folds
     if has_unpaired and other_folds:
@@ -69,6 +72,8 @@ class Search:
     def run(self) -> list[Tried]:
         plan = self.pool.plan
         tried = self._trained([Tried(candidate) for candidate in self._first_round()], folds=1)
+        if self._add_nothing(tried):
+            return tried
         for number in range(2, plan.rounds + 1):
             candidates = self._next_round(tried, is_last=number == plan.rounds)
             tried += self._trained([Tried(candidate) for candidate in candidates], folds=1)
@@ -87,6 +92,12 @@ class Search:
         if self.baseline and (self._several_folds or plan.rounds == 1):
             return [first, plan.residual_candidate()]
         return [first, second]
+
+    def _add_nothing(self, tried: list[Tried]) -> bool:
+        """That is known only once both sorts were tried."""
+        if self.baseline is None or not any(each.candidate.residual for each in tried):
+            return False
+        return not any(self.validation.may_add_to(self.baseline, each.trial) for each in tried)
 
     def _next_round(self, tried: list[Tried], is_last: bool) -> list[Candidate]:
         """Untried neighbours of the best, and then the best again. With one fold, it ends without the unpaired rows."""

@@ -27,10 +27,11 @@ def by_least_squares(products: np.ndarray) -> np.ndarray:
     return pruned(np.mean(found, 0))
 
 
-def by_crps(quantiles: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """From evenly spread quantiles, (predictors, levels, rows, targets).
+def crps_products(quantiles: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A mixture's CRPS is quadratic in its shares, with these as the products of `by_least_squares`.
 
-    A mixture's CRPS is quadratic in its shares.
+    Args:
+        quantiles: Evenly spread ones, (predictors, levels, rows, targets).
     """
     cell_weights = np.where(np.isnan(y), 0, weights[:, None]) / np.maximum(np.nanstd(y, 0), 1e-300)
 
@@ -39,8 +40,7 @@ def by_crps(quantiles: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.nda
 
     to_truth = np.array([mean_distance(each, np.nan_to_num(y)[None]) for each in quantiles])
     between = np.array([[mean_distance(first, second) for first in quantiles] for second in quantiles])
-    products = (to_truth[:, None] + to_truth - between) / 2
-    return by_least_squares(np.moveaxis(products, -1, 0))
+    return np.moveaxis((to_truth[:, None] + to_truth - between) / 2, -1, 0)
 
 
 def by_likelihood(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bcde_tf.data.arrays.folds import Fold
 from bcde_tf.estimator import shares
@@ -18,6 +19,10 @@ VALUES_AT_ONCE = 2**21
 MAX_TARGETS_FOR_CRPS = 5
 CRPS_SHARE_OF_ONE_TARGET, CRPS_SHARE_OF_SEVERAL = 0.75, 0.5
 EVEN_LEVELS = np.arange(1, 32, 2) / 32
+TRIAL_SHARES = np.array([2 / 3, 1 / 3])
+"""Of the baseline and of a BCDE, in the mixture that shows whether the BCDE adds anything."""
+LEAST_GAIN_IN_NATS, LEAST_GAIN_IN_CRPS = 0.05, 0.02
+"""The second is a share of the baseline's."""
 
 
 class Trial(NamedTuple):
@@ -122,17 +127,41 @@ class CrossValidation:
         found[complete] = self._shares([trial for trial in trials if self.is_complete(trial)])
         return found
 
+    def may_add_to(self, baseline: Trial, trial: Trial) -> bool:
+        """Whether a little of the trial may improve the baseline by either score, on the folds that it has."""
+        rows = len(trial.scores)
+        weights = self.weights[self.left_out[:rows]]
+        baseline = Trial(baseline.members[: len(trial.members)], baseline.scores[:rows])
+        mixed = special.logsumexp([baseline.scores, trial.scores], 0, b=TRIAL_SHARES[:, None])
+        if _may_exceed((mixed - baseline.scores) * weights / weights.mean(), LEAST_GAIN_IN_NATS):
+            return True
+        products = self._crps_products([baseline, trial])
+        if products is None:
+            return False
+        of_baseline, of_mixture = products[:, 0, 0], products @ TRIAL_SHARES @ TRIAL_SHARES
+        return _may_exceed(of_baseline - of_mixture, LEAST_GAIN_IN_CRPS * of_baseline.mean())
+
     def _shares(self, trials: Sequence[Trial]) -> np.ndarray:
         """The likelihood sees how targets go together, but unlike the CRPS may prize a sharp peak above nearness."""
-        rows, schema = self.left_out, self.template.y
-        by_likelihood = shares.by_likelihood(np.array([trial.scores for trial in trials]), self.weights[rows])
-        varying = [target for target in schema.numeric if np.nanstd(self.values[rows, target]) > 0]
-        if len(trials) == 1 or not varying or len(schema.names) > MAX_TARGETS_FOR_CRPS:
+        by_likelihood = shares.by_likelihood(np.array([trial.scores for trial in trials]), self.weights[self.left_out])
+        if len(trials) == 1 or (products := self._crps_products(trials)) is None:
             return by_likelihood
+        crps_share = CRPS_SHARE_OF_ONE_TARGET if len(self.template.y.names) == 1 else CRPS_SHARE_OF_SEVERAL
+        return shares.pruned(crps_share * shares.by_least_squares(products) + (1 - crps_share) * by_likelihood)
+
+    def _crps_products(self, trials: Sequence[Trial]) -> np.ndarray | None:
+        """Of trials with the same folds. None unless there are few targets, and a number among them varies."""
+        rows, schema = self.left_out[: len(trials[0].scores)], self.template.y
+        varying = [target for target in schema.numeric if np.nanstd(self.values[rows, target]) > 0]
+        if not varying or len(schema.names) > MAX_TARGETS_FOR_CRPS:
+            return None
         quantiles = np.array([self._even_quantiles(trial)[..., varying] for trial in trials])
-        by_crps = shares.by_crps(quantiles, self.values[rows][:, varying].astype(np.float64), self.weights[rows])
-        crps_share = CRPS_SHARE_OF_ONE_TARGET if len(schema.names) == 1 else CRPS_SHARE_OF_SEVERAL
-        return shares.pruned(crps_share * by_crps + (1 - crps_share) * by_likelihood)
+        return shares.crps_products(quantiles, self.values[rows][:, varying].astype(np.float64), self.weights[rows])
 
     def _even_quantiles(self, trial: Trial) -> np.ndarray:
         return np.concatenate([each.quantile(EVEN_LEVELS) for _, each in self.marginals(Blend([trial]))], 1)
+
+
+def _may_exceed(gains: np.ndarray, least: float) -> bool:
+    """One fold has few rows, so their mean gets the benefit of a standard error."""
+    return bool(gains.mean() + gains.std() / np.sqrt(len(gains)) > least)

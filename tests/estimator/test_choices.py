@@ -29,7 +29,8 @@ def test_the_likelihood_and_the_crps_each_find_the_true_shares():
     np.testing.assert_allclose(shares.by_likelihood(scores, np.ones(ROWS)), [0.3, 0.7, 0], atol=0.01)
     levels = np.arange(1, 32, 2) / 32
     quantiles = np.array([np.tile(each.ppf(levels)[:, None, None], (1, ROWS, 1)) for each in PREDICTORS])
-    np.testing.assert_allclose(shares.by_crps(quantiles, TWO_MODES[:, None], np.ones(ROWS)), [0.3, 0.7, 0], atol=0.02)
+    products = shares.crps_products(quantiles, TWO_MODES[:, None], np.ones(ROWS))
+    np.testing.assert_allclose(shares.by_least_squares(products), [0.3, 0.7, 0], atol=0.02)
     weighted = shares.by_likelihood(scores, np.where(TWO_MODES < 0, 7, 3) / 4.2)
     np.testing.assert_allclose(weighted, [0.5, 0.5, 0], atol=0.01)
 
