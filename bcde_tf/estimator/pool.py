@@ -14,6 +14,7 @@ import tf_keras
 from bcde_tf.estimator.plan import Plan
 from bcde_tf.estimator.training_sets import Job, TrainingSets
 from bcde_tf.models.bcde import BCDE
+from bcde_tf.models.compiled import in_one_thread
 from bcde_tf.models.decoding import Decoder
 from bcde_tf.models.member import ModelMember
 from bcde_tf.progress import Progress
@@ -79,7 +80,7 @@ class TrainingPool:
         if self.should_stop:
             return None
         try:
-            with tf.device(self._device):
+            with tf.device(self._device), contextlib.nullcontext() if self._compiles else in_one_thread():
                 with self._lock:
                     trainer = self._make_trainer(job, number)
                 history = trainer.fit([_Watcher(self)])

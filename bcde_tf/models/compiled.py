@@ -5,6 +5,7 @@ graph reads its variables through arguments, so another model can run it by pass
 """
 
 import contextlib
+import contextvars
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -21,6 +22,21 @@ class _Program(NamedTuple):
 
 _shared: dict[Hashable, _Program] = {}
 _tracing = threading.RLock()
+_in_one_thread = contextvars.ContextVar("in_one_thread", default=False)
+
+
+@contextlib.contextmanager
+def in_one_thread() -> Iterator[None]:
+    """For small programs without XLA on a CPU, where handing operations to other threads would double their cost.
+
+    That executor cannot run the loops of a program that was traced for the usual one.
+    """
+    token = _in_one_thread.set(True)
+    try:
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            yield
+    finally:
+        _in_one_thread.reset(token)
 
 
 @contextlib.contextmanager
@@ -56,7 +72,7 @@ class Compiled:
         if signature not in self._programs:
             with _tracing:
                 store = {} if self._key is None else _shared
-                key = self._key, self._jit_compile, signature
+                key = self._key, self._jit_compile, _in_one_thread.get(), signature
                 graph, captures = store[key] = store.get(key) or self._trace(arguments)
             handles = [self._variables[c].handle if isinstance(c, str) else c for c in captures]
             # Checking them at every call would take longer than a small model's step.

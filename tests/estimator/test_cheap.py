@@ -28,6 +28,14 @@ def test_partial_least_squares_is_scikit_learns_at_some_number_of_components():
     assert any(np.allclose(found, PLSRegression(n, scale=False).fit(X, Y[:, :1]).predict(NEW)) for n in range(1, 5))
 
 
+def test_the_robust_line_finds_the_column_that_a_target_mostly_copies():
+    generator = np.random.RandomState(0)
+    x = generator.randn(400, 60)
+    jumps = np.where(generator.rand(400, 2) < 0.25, generator.exponential(2, (400, 2)), 0)
+    line = learners.robust_line(learners.Rows(x[:200], (x[:, [7, 30]] + jumps)[:200], np.ones(200)))
+    assert abs(line.predict(x[200:]) - x[200:, [7, 30]]).mean() < 0.03
+
+
 def test_a_process_is_near_the_exact_one():
     process = learners.choose(4, 1, 1, 0)["process"](ROWS._replace(y=Y[:, :1]))
     kernel = kernels.ConstantKernel() * kernels.Matern(np.ones(4), (0.1, 1e3), nu=2.5) + kernels.WhiteKernel()

@@ -78,6 +78,16 @@ def test_intervals_cover_when_bcdes_have_most_of_the_mixture():
         np.testing.assert_allclose(((low <= y[1500:]) & (y[1500:] <= high)).mean(0), level, atol=0.04)
 
 
+def test_the_search_ends_where_the_first_bcdes_add_nothing():
+    estimator = DensityEstimator(**QUIET).fit(X[:1000], Y[:1000])
+    assert [(line["member"], line["folds"]) for line in estimator.report_["members"]] == [
+        ("baseline", 5),
+        ("BCDE", 1),
+        ("BCDE", 1),
+    ]
+    assert estimator.members_ == []
+
+
 def test_unpaired_rows_help_where_y_is_wide_and_pairs_are_few():
     generator = np.random.RandomState(0)
     kind = generator.randint(12, size=2400)

@@ -1,5 +1,6 @@
 """Fitting the cheap models. scikit-learn fits each, and the plain arrays of `regressors.py` keep what it found."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from scipy import linalg, optimize
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-from sklearn.linear_model import Ridge, RidgeCV, orthogonal_mp
+from sklearn.linear_model import HuberRegressor, Ridge, RidgeCV, orthogonal_mp
 from sklearn.utils.extmath import randomized_svd
 
 from bcde_tf.data.arrays import folds
@@ -27,6 +28,8 @@ LENGTH_SCALE_PRIOR = 1.5
 """The deviation of the length scales' logarithms around their mean."""
 KERNEL_ROWS, MAX_CENTRES, MAX_ROWS, MAX_RIDGE_ROWS = 250, 500, 4000, 20_000
 MAX_LEAVES = 2**11
+CELLS_A_SPLIT = 100_000
+"""With few rows, a tree can afford to try most of very many features."""
 MAX_TARGETS = 32
 """With more columns than this, only the linear models are fitted."""
 MIN_ROWS = 6
@@ -65,6 +68,7 @@ def choose(features: int, targets: int, thoroughness: float, seed: int) -> dict[
         return learners | {"process": a_process}
     return learners | {
         "partial least squares": partial_least_squares,
+        "robust line on chosen columns": robust_line,
         "process": a_process,
         "process on chosen columns": functools.partial(a_process, reduction=_forward_selection),
         "process on components": functools.partial(a_process, reduction=_leading_components),
@@ -130,12 +134,27 @@ def _components(x: np.ndarray, y: np.ndarray, most: int) -> tuple[np.ndarray, np
     return np.zeros((x.shape[1], 1)), np.zeros((y.shape[1], 1))
 
 
+def robust_line(rows: Rows) -> Linear:
+    """For each target, nearly the median's line in a few features. It finds a column that the target mostly copies."""
+    x, y, weights = rows.at_most(MAX_ROWS)
+    slopes, intercept = np.zeros((x.shape[1], y.shape[1])), np.zeros(y.shape[1])
+    for column, target in enumerate(y.T):
+        selection = _forward_selection(Rows(x, target[:, None], weights))
+        # Where the solver gives up, the mean stands in, and the stack weighs it like any other model.
+        intercept[column] = np.average(target, weights=weights)
+        with contextlib.suppress(ValueError):
+            model = HuberRegressor(epsilon=1.05, alpha=0.1).fit(x @ selection, target, weights)
+            slopes[:, column], intercept[column] = selection @ model.coef_, model.intercept_
+    return Linear(slopes, intercept)
+
+
 def forest(rows: Rows, trees: int, seed: int) -> Forest:
     """Thresholds are drawn at random and each leaf is a mean of several rows, so no row can be read from it."""
     x, y, weights = rows.at_most(2 * MAX_ROWS)
     features, targets = x.shape[1], y.shape[1]
     leaf_size = max(MIN_ROWS_A_STORED_VALUE, round(len(x) * targets**0.5 / MAX_LEAVES))
-    tried = min(features, max(round(0.6 * min(features, 100)), round(features**0.5), 2))
+    affordable = min(features, max(100, CELLS_A_SPLIT // len(x)))
+    tried = min(features, max(round(0.6 * affordable), round(features**0.5), 2))
     model = ExtraTreesRegressor(trees, min_samples_leaf=leaf_size, max_features=tried, random_state=seed)
     return as_forest(model.fit(x, y if targets > 1 else y[:, 0], sample_weight=weights))
 
