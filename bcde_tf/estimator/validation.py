@@ -10,7 +10,7 @@ from scipy import special
 from bcde_tf.data.arrays.folds import Fold
 from bcde_tf.estimator import shares
 from bcde_tf.predictive.marginals import Marginals
-from bcde_tf.predictive.members import Context, LocationScale, Member
+from bcde_tf.predictive.members import DRAWS_A_CALL, Context, LocationScale, Member
 from bcde_tf.predictive.mixture import Batch, Mixture
 
 MAX_LEFT_OUT = 2000
@@ -107,7 +107,8 @@ class CrossValidation:
         mixture = dataclasses.replace(self.template, members=members, shares=blend.shares, stretch=stretch)
         context = self.context._replace(baseline=blend.trials[0].baseline or self.context.baseline)
         left_out = self.left_out_of(fold)
-        count = 1 + len(left_out) * SCORING_DRAWS * len(stretch) // VALUES_AT_ONCE
+        draws = SCORING_DRAWS if any(member.has_latent for member in members) else DRAWS_A_CALL
+        count = 1 + len(left_out) * draws * len(stretch) // VALUES_AT_ONCE
         for rows in np.array_split(left_out, min(len(left_out), count)):
             yield Batch(mixture, rows, context.take(rows), DRAWS, seed=0)
             self.after_a_batch()

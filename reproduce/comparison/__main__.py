@@ -15,12 +15,13 @@ from reproduce.comparison.sets import SETS, TABLE_PAIRS, WIDE
 from reproduce.running.machine import CHECKOUT
 
 PEERS = ("ngboost", "flow", "treeffuser")
+AT_THE_MAIN_SIZE = (*PEERS, "ebieot", "cheap")
 
 
 def usual_sizes(method: str, name: str) -> list[int]:
     """The main size comes first in its process, so its time includes compilation."""
     if name in WIDE:
-        return [page.MAIN] if method in PEERS else [page.MAIN, 100, 1000]
+        return [page.MAIN] if method in AT_THE_MAIN_SIZE else [page.MAIN, 100, 1000]
     few = [page.FEW_SPECTRA] if name == "meats" and method in ("estimator", "pls") else []
     return few if method == "pls" else [TABLE_PAIRS, *few]
 

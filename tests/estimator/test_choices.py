@@ -70,7 +70,7 @@ def searched(loss, rounds, several_folds, baseline_loss=9.0):
         progress=SimpleNamespace(show=lambda _: None),
         train=lambda jobs: [(job.candidate, 10) for job in jobs],
     )
-    validation = SimpleNamespace(extended=extended, template=SimpleNamespace(links=[0]))
+    validation = SimpleNamespace(extended=extended, may_add_to=lambda *_: True, template=SimpleNamespace(links=[0]))
     return Search(pool, validation, splits, Trial((), np.full(100, -baseline_loss))).run()
 
 

@@ -22,6 +22,7 @@ from sklearn.model_selection import cross_val_score
 import bcde_tf
 from bcde_tf import DensityEstimator
 from bcde_tf.estimator import fitting, pool
+from bcde_tf.estimator.validation import CrossValidation
 from bcde_tf.models import compiled
 
 GENERATOR = np.random.RandomState(0)
@@ -78,6 +79,7 @@ def test_intervals_cover_when_bcdes_have_most_of_the_mixture():
         np.testing.assert_allclose(((low <= y[1500:]) & (y[1500:] <= high)).mean(0), level, atol=0.04)
 
 
+@pytest.mark.filterwarnings("ignore:A linear-Gaussian model wins")
 def test_the_search_ends_where_the_first_bcdes_add_nothing():
     estimator = DensityEstimator(**QUIET).fit(X[:1000], Y[:1000])
     assert [(line["member"], line["folds"]) for line in estimator.report_["members"]] == [
@@ -113,6 +115,7 @@ def test_it_follows_scikit_learn_and_compiles_once(monkeypatch):
 
 def test_it_resumes_after_ctrl_c_and_refuses_another_fit(tmp_path, monkeypatch, capsys):
     skip_compilation(monkeypatch)
+    monkeypatch.setattr(CrossValidation, "may_add_to", lambda *_: True)
     bits = (X[:, [0, 1, 2, 0]] > 0).reshape(-1, 2, 2)
     rows = bits[:50], bits[:50], bits[100:300], bits[300:500]
     advance, steps = pool.TrainingPool.advance, []
