@@ -7,6 +7,11 @@ REPLICATES ?= 3
 RUNS ?= runs
 DATA ?= data
 JOBS ?= 1
+ifeq ($(GPU),0)
+export CUDA_VISIBLE_DEVICES =
+else ifeq ($(GPU),)
+override GPU := $(shell nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU ' && echo 1)
+endif
 
 RUN = $(VENV)/bin/python
 READY = $(VENV)/.installed $(if $(call on,GPU),$(VENV)/.installed-gpu)
@@ -23,7 +28,7 @@ OPTIONS = $(call option,recipe,RECIPE) $(call option,replicates,REPLICATES) $(ca
 	$(if $(call on,REUSE),--reuse) $(call option,jobs,JOBS) $(call option,threads,THREADS) $(call option,scheduler,SCHEDULER)
 # Python caches each module's bytecode at its first use. Without that, every start would compile TensorFlow again.
 unexport PYTHONDONTWRITEBYTECODE
-# With GPU=1, a program that finds none stops and says why.
+# With a GPU, a program that cannot use it stops and says why.
 override REQUIRE_GPU := $(if $(call on,GPU)$(call on,REQUIRE_GPU),1,0)
 export REQUIRE_GPU
 unexport RUNS DATA METHOD SET N_LABELED SEED SCHEDULER ARCHIVES
@@ -34,7 +39,7 @@ define HELP
 make demo               conditional against hybrid training on MNIST, in about 2 minutes
 make verify             score a published model of Table 2, and compare with its record; also RECIPE=best
 make test               the test suite
-make test-small         train, evaluate, save and reload each method; GPU=1 insists on a GPU
+make test-small         train, evaluate, save and reload each method, on the GPU if there is one
 make table2 .. table8   a table of the paper; `tables` makes all seven
 make figure3 .. figure7 a figure of the paper; `figures` makes all five
 make baselines          the CVAE, the GSNN and their blend
@@ -45,7 +50,9 @@ make publish            copy finished records from RUNS to results/, and report
 make report             rebuild the tables in results/ from its records
 make data               rebuild and verify the binarized MNIST; ARCHIVES=folder works offline
 make lint               ruff and mypy
-make install            only make .venv, as every target does first; GPU=1 adds CUDA
+make install            only make .venv, as every target does first; with CUDA if there is a GPU
+
+GPU=0 keeps every target on the CPU, and GPU=1 insists on a GPU.
 
 Options of tables and figures:
   RECIPE=paper|fast|quick|best|smoke  REPLICATES=3  RUNS=runs
@@ -66,8 +73,9 @@ $(VENV)/.installed: requirements.txt
 	@$(RUN) -m pip install --quiet --no-deps --no-build-isolation --editable . >&2
 	@touch $@
 
-$(VENV)/.installed-gpu: $(VENV)/.installed
-	@$(RUN) -m pip install --constraint requirements.txt 'tensorflow[and-cuda]' >&2
+$(VENV)/.installed-gpu: reproduce/requirements-gpu.txt $(VENV)/.installed
+	@echo "Installing CUDA into $(VENV), which takes some gigabytes. GPU=0 does without" >&2
+	@$(RUN) -m pip install --quiet -r $< >&2
 	@touch $@
 
 install: $(READY)

@@ -7,11 +7,17 @@ import importlib
 import logging
 import os
 import re
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from types import ModuleType
 
+from bcde_tf import devices
+
 _silenced: list[str] = []
+_LAST_WORDS = "import os; os.read(0, 1) or (os.lseek(1, 0, 0), os.write(2, os.read(1, 2**20)))"
+"""A program that waits for a byte. If its input ends first, it shows the file that it was given as its output."""
 
 
 @functools.cache
@@ -19,6 +25,7 @@ def import_quietly() -> None:
     """Import the library with TensorFlow. No device is touched yet, so the process may still fork."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "0" if _needs_gpu() else "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    devices.set_xla_flags()
     # The import makes a million objects that never die, and each collection would search them all.
     gc.disable()
     try:
@@ -48,7 +55,7 @@ def start_tensorflow() -> ModuleType:
     if _needs_gpu() and not gpus:
         said = [line.partition("] ")[2] or line for line in _silenced if re.search("cuda|cuInit|GPU", line, re.I)]
         reason = " ".join(dict.fromkeys(said)) or "nothing; was it installed as tensorflow[and-cuda]?"
-        raise RuntimeError(f"a GPU was asked for, and TensorFlow finds none. It said: {reason}")
+        raise RuntimeError(f"a GPU was asked for, and TensorFlow finds none. It said: {reason}. GPU=0 uses the CPU")
     return tf
 
 
@@ -58,14 +65,20 @@ def _needs_gpu() -> bool:
 
 @contextlib.contextmanager
 def _silence() -> Iterator[None]:
-    """Some start-up lines come from C++ before the log level is read, so the descriptor itself must move."""
+    """Some start-up lines come from C++ before the log level is read, so the descriptor itself must move.
+
+    If C++ aborts meanwhile, only another process can still show why.
+    """
     stderr = os.dup(2)
     with tempfile.TemporaryFile() as noise:
+        command = [sys.executable, "-I", "-S", "-c", _LAST_WORDS]
+        witness = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=noise, start_new_session=True)
         os.dup2(noise.fileno(), 2)
         try:
             yield
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
+            witness.communicate(b".")
             noise.seek(0)
             _silenced.extend(noise.read().decode(errors="replace").splitlines())

@@ -79,6 +79,8 @@ def main() -> int:
         print(f"error: {problem}", file=sys.stderr)
     todo = [run for run in todo if run.cell.source not in problems]
     if arguments.dry_run:
+        if todo:
+            print(runner.estimate(todo), file=sys.stderr)
         print("".join(f"{runner.command(run, data_dir)}\n" for run in todo), end="")
         return int(bool(problems))
     if all(cell.source in problems for cell in cells):

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 import bcde_tf
-from bcde_tf import checks
+from bcde_tf import checks, devices
 from bcde_tf.cli import inputs
 from bcde_tf.methods import make_trainer
 from bcde_tf.runtime import start_tensorflow
@@ -24,6 +24,7 @@ def run(arguments: Namespace) -> inputs.Result:
     data = bcde_tf.load_task("mnist", task="q2", n_labeled=5000, seed=arguments.seed)
     assert data.test is not None
     start_tensorflow()
+    devices.announce()
     result: inputs.Result = {}
     models = {}
     for name, method in (("conditional", "conditional"), ("hybrid", "hybrid_factored")):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from bcde_tf import __version__
+from bcde_tf import __version__, devices
 from bcde_tf.cli.errors import run_command
 from bcde_tf.files import as_path
 from bcde_tf.methods import METHODS
@@ -151,6 +151,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def run() -> None:
         result = importlib.import_module(f"bcde_tf.cli.{arguments.command}").run(arguments)
+        # Those that train have said it before they began.
+        if arguments.command not in ("train", "demo"):
+            devices.announce()
         if arguments.json:
             print(json.dumps(result, allow_nan=False))
             return

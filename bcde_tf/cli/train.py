@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import bcde_tf
+from bcde_tf import devices
 from bcde_tf.cli import inputs
 from bcde_tf.estimator.storage.directory import holds_a_fit
 from bcde_tf.methods import ARCHITECTURES, METHODS, make_trainer
@@ -54,6 +55,7 @@ def run(arguments: Namespace) -> inputs.Result:
     architecture |= inputs.given(arguments, "hidden_size", "latent_size", "x_likelihood", "y_likelihood")
     compiled = False if arguments.no_xla else None
     trainer = make_trainer(method, data, architecture, **training, directory=out, jit_compile=compiled)
+    devices.announce()
     history, model = trainer.fit(), trainer.model
     model.save(out / "model.keras")
     bcde_tf.plot_history(history, out / "history.png")
@@ -88,6 +90,7 @@ def _fit_estimator(arguments: Namespace) -> inputs.Result:
     estimator = bcde_tf.DensityEstimator(kinds=given.pop("kinds", None), directory=arguments.out, **options)
     problem = estimator.prepare(Given(**given))
     start_tensorflow()
+    devices.announce()
     estimator.fit_prepared(problem).save(path := arguments.out / "model.keras")
     print(estimator.report_.figures(), file=sys.stderr)
     losses = {name: loss for name, loss in estimator.report_.items() if name.endswith("_loss") and loss is not None}

@@ -62,6 +62,8 @@ class Compiled:
         self, function: Callable[..., Any], variables: Mapping[str, tf.Variable], key: Hashable, jit_compile: bool
     ) -> None:
         self._function, self._variables, self._key, self._jit_compile = function, variables, key, jit_compile
+        # A program cannot read the variables of another device, so it runs on theirs wherever it is called.
+        self._device = next(iter(variables.values())).device
         self._programs: dict[Hashable, tuple[Any, list[tf.Tensor]]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -78,7 +80,7 @@ class Compiled:
             # Checking them at every call would take longer than a small model's step.
             self._programs[signature] = graph, graph.function_type.unpack_captures(handles)
         graph, handles = self._programs[signature]
-        with memory_errors():
+        with memory_errors(), tf.device(self._device):
             inputs = graph.function_type.unpack_inputs(graph.function_type.bind(*arguments))
             return graph.call_preflattened(inputs + handles)
 

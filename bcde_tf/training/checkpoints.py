@@ -17,6 +17,8 @@ from bcde_tf.training.settings import Settings
 FORMAT_VERSION = 2
 # These follow from the data or show in the starting weights, and both are compared by themselves.
 NOT_COMPARED = "format_version", "x_layout", "y_layout", "mask", "notes", "from_scratch"
+MAY_CHANGE = {"jit_compile"}
+"""Its default follows the device, and a run may go on on another."""
 
 
 class RunDirectory:
@@ -61,7 +63,7 @@ class RunDirectory:
 
     def _differences(self, stored: Mapping[str, Any]) -> list[str]:
         reasons = []
-        for name in sorted(stored.keys() | self.identity.keys()):
+        for name in sorted((stored.keys() | self.identity.keys()) - MAY_CHANGE):
             old, new = (side.get(name, ADDED.get(name.removeprefix("model."))) for side in (stored, self.identity))
             if old == new:
                 continue

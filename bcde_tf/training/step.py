@@ -101,7 +101,8 @@ class Phase:
         first, count, seed = tf.unstack(counters)
 
         def body(i: tf.Tensor, report: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            batch = {name: tf.gather(rows, i) for name, rows in batches.items()}
+            # Without XLA, a GPU has no kernel that gathers bytes.
+            batch = {name: rows[i] for name, rows in batches.items()}
             if self.augment:
                 batch = augmented(self.augment, batch, seed, first + i)
             rate, kl_weight = tf.unstack(tf.gather(schedule, i))

@@ -12,7 +12,7 @@ from reproduce.comparison import page as comparison
 from reproduce.comparison import scores
 from reproduce.measuring import benchmark, completions, estimator, interfaces, svhn_part
 from reproduce.paper.cells import FIGURES, TABLES
-from reproduce.reporting import claims, figures, page, tables
+from reproduce.reporting import claims, figures, gpu_check, page, tables
 from reproduce.running.machine import CHECKOUT
 from reproduce.running.records import PUBLISHED_RECIPES, Shelf
 
@@ -62,6 +62,7 @@ def report(checkout: Path) -> None:
         results / "README.md",
         tables="\n".join(page.sections(shelves)),
         agreement=claims.agreement(shelves[PUBLISHED_RECIPES.index("paper")]),
+        gpu=gpu_check.as_markdown(results / gpu_check.FILE),
         claims=page.judged_claims(shelves),
         times=page.times(shelves),
         missing=page.missing(shelves),

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import bcde_tf
-from bcde_tf import files
+from bcde_tf import devices, files
 from bcde_tf.cli.errors import run_command
 from bcde_tf.runtime import start_tensorflow
 from reproduce.paper.cells import TABLES
@@ -21,6 +21,7 @@ TOLERANCE = 0.02
 def verify(run: Run, picture: Path) -> None:
     record, data = Record.read(run.record_file), load_data(run.settings, run.seed, None)
     start_tensorflow()
+    devices.announce()
     model = bcde_tf.load_model(run.model_file)
     loss = score(model, data, run)
     print(f"{run.cell.name}, recipe {run.recipe}, seed {run.seed}")

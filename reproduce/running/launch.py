@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.context import ForkServerContext
 from pathlib import Path
 
+from bcde_tf import devices
 from bcde_tf.cli.errors import describe
 from bcde_tf.runtime import start_tensorflow
 from reproduce.running import machine
@@ -40,6 +41,7 @@ def check_start() -> None:
 
 def _start() -> None:
     start_tensorflow()
+    devices.announce()
 
 
 def launch(run: Run, data_dir: Path | None, environment: dict[str, str], alone: bool) -> Outcome:
@@ -76,6 +78,8 @@ class _Titled(io.TextIOBase):
 def _child(run: Run, data_dir: Path | None, environment: dict[str, str], alone: bool, errors: Connection) -> None:
     os.environ.update(environment)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if alone:
+        print(f"Training {run.cell.name}, seed {run.seed}", file=sys.stderr, flush=True)
     try:
         with machine.own_gpu(), contextlib.redirect_stderr(sys.stderr if alone else _Titled(run)):
             train(run, data_dir, verbose=not alone or run.recipe != "smoke")

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bcde_tf import files
+from bcde_tf import devices, files
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 LIBRARIES = ("tensorflow", "tf-keras", "tensorflow-probability", "numpy")
@@ -40,16 +40,11 @@ def own_gpu() -> Iterator[None]:
 
 
 def provenance() -> dict[str, Any]:
-    import tensorflow as tf
-
-    if gpus := tf.config.list_physical_devices("GPU"):
-        device = f"GPU {tf.config.experimental.get_device_details(gpus[0]).get('device_name', '')}"
-    else:
-        device = processor()
+    device = devices.name()
     return {
         "commit": commit(),
         "versions": {"python": platform.python_version(), **{n: importlib.metadata.version(n) for n in LIBRARIES}},
-        "device": device.strip(),
+        "device": processor() if device == "CPU" else device,
         "threads": int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or cores(),
     }
 

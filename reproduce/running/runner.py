@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from bcde_tf.data.images.tasks import read_images
+from reproduce.paper.cells import BCDE_METHODS
 from reproduce.running import cost, launch, machine
 from reproduce.running.records import PUBLISHED_RECIPES, Run, Shelf
 from reproduce.running.train import is_stand_in
@@ -26,15 +27,16 @@ class Resources:
 
 
 def missing(runs: Sequence[Run], shelf: Shelf, with_models: Iterable[Run] = ()) -> list[Run]:
-    """The runs to train: a replicate at a time, within one the cheapest column first, and its cheapest run first."""
+    """The runs to train, a replicate at a time.
+
+    Within one, the paper's methods come before its baselines, the fewest pairs first, and then the cheapest run.
+    """
     recorded = {record.name for record in shelf.records}
     wanted = [run for run in runs if run.name not in recorded]
     wanted += [run for run in with_models if run.name not in recorded or not run.model_file.exists()]
-    flops = {run.cell: cost.run_flops(run.settings) for run in [*runs, *wanted]}
 
     def place(run: Run) -> tuple[float, ...]:
-        column = sum(flops[cell] for cell in flops if cell.column == run.cell.column)
-        return run.seed, column, flops[run.cell]
+        return run.seed, run.cell.method not in BCDE_METHODS, run.cell.n_labeled, cost.run_flops(run.settings)
 
     return sorted(dict.fromkeys(wanted), key=place)
 
@@ -90,20 +92,23 @@ def train_all(runs: Sequence[Run], resources: Resources, after_each: Callable[[]
 
 
 def plan(runs: Sequence[Run]) -> str:
-    """What the runs will cost, and what they would under a cheaper recipe."""
-    recipe, seconds = runs[0].recipe, [cost.core_seconds(run.settings) for run in runs]
-    lines = [f"To train, with recipe {recipe}:"]
-    lines += [
-        f"  {run.cell.name}, seed {run.seed}: {duration(s)}" for run, s in zip(runs[:MAX_LISTED], seconds, strict=False)
-    ]
+    lines = [f"To train, with recipe {runs[0].recipe}:"]
+    for run in runs[:MAX_LISTED]:
+        lines.append(f"  {run.cell.name}, seed {run.seed}: {duration(cost.core_seconds(run.settings))}")
     if len(runs) > MAX_LISTED:
         lines.append(f"  and {len(runs) - MAX_LISTED} more, which DRY_RUN=1 lists")
-    lines.append(
-        f"Estimate for {len(runs)} runs: {duration(sum(seconds))} of one CPU core, at the published runs' pace."
-    )
-    for cheaper in CHEAPER.get(recipe, ()):
-        other = sum(cost.core_seconds(dataclasses.replace(run, recipe=cheaper).settings) for run in runs)
-        lines.append(f"With RECIPE={cheaper} they would take {duration(other)}.")
+    return "\n".join([*lines, estimate(runs)])
+
+
+def estimate(runs: Sequence[Run]) -> str:
+    """What the runs will cost, and what they would under a cheaper recipe."""
+
+    def total(recipe: str) -> str:
+        return duration(sum(cost.core_seconds(dataclasses.replace(run, recipe=recipe).settings) for run in runs))
+
+    recipe = runs[0].recipe
+    lines = [f"Estimate for {len(runs)} runs: {total(recipe)} of one CPU core, at the published runs' pace."]
+    lines += [f"With RECIPE={cheaper} they would take {total(cheaper)}." for cheaper in CHEAPER.get(recipe, ())]
     if recipe in PUBLISHED_RECIPES:
         lines.append(
             "The published tables are in results/README.md. REUSE=1 counts their runs, and trains only the rest."

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bcde_tf import History, ImageTask, files, load_task
+from bcde_tf import History, ImageTask, devices, files, load_task
 from bcde_tf.methods import make_trainer
 from bcde_tf.runtime import start_tensorflow
 from reproduce.paper.cells import CELLS, TRAINING_IMAGES
@@ -111,4 +111,6 @@ def main() -> None:
         "--data", type=files.as_path, help="the folder with SVHN or CelebA; without it they are downloaded"
     )
     arguments = parser.parse_args()
+    start_tensorflow()
+    devices.announce()
     train(Run(arguments.runs, arguments.recipe, CELLS[arguments.cell], arguments.seed), arguments.data)

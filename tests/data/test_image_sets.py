@@ -58,6 +58,16 @@ def test_svhn_downloads_only_its_two_files_through_tfds_and_gives_up_soon(tmp_pa
     assert 0 < sum(waits) < 10
 
 
+def test_a_quota_page_in_place_of_celeba_gets_the_advice(tmp_path, monkeypatch):
+    def over_quota(*_):
+        raise ValueError("Failed to obtain confirmation link for GDrive URL")
+
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(tfds.download.DownloadManager, "download", over_quota)
+    with pytest.raises(OSError, match="give a folder instead"):
+        celeba.load(None)
+
+
 def test_celeba_is_cropped_ordered_cached_and_not_copied(tmp_path, monkeypatch):
     archive = write_celeba(tmp_path)
     data = load_task("celeba", data_dir=tmp_path)

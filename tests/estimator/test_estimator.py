@@ -175,6 +175,8 @@ x = np.sin(np.arange(120.0) ** 2).reshape(60, 2)
 with tf.device("/CPU:1"):
     estimator = bcde_tf.DensityEstimator(y_likelihood=bcde_tf.Gaussian(), verbose=False)
     estimator.fit(x, x[:, 0], times=np.arange(60))
+estimator.log_prob(x, x[:, 0])
+estimator.members_[0].log_prob(x, x[:, :1], jit_compile=True)
 print(len(trained), {weight.device[-5:] for member in estimator.members_ for weight in member.weights})
 """
     assert python("-c", script, check=True).stdout == "60 {'CPU:1'}\n"

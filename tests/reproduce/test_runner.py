@@ -24,6 +24,7 @@ def serial_results(folder):
     (broken / "checkpoint.npz").write_text("damaged")
     result = python(*SMOKE, "--seed=0,3", f"--runs={folder}")
     assert result.returncode == 1
+    assert all(said in result.stderr for said in ("Device: ", "Training mnist-q1-5000-cvae, seed 3"))
     assert "seed 0: FAILED: ValueError" in result.stderr
     assert result.stdout.index("Estimate for 2 runs") < result.stdout.index("test loss")
     table = (folder / "smoke/table2.md").read_text()
@@ -73,15 +74,16 @@ def test_a_failed_run_stops_no_other_and_a_cluster_that_loses_a_worker_gives_the
     assert results(tmp_path)[2:] == expected
 
 
-def test_dry_run_lists_replicates_in_turn_and_cheapest_first(tmp_path):
+def test_dry_run_lists_replicates_in_turn_and_the_papers_methods_first(tmp_path):
     folder = tmp_path / "it's $HOME; here"
     command = ["make", "table2", "DRY_RUN=1", "REPLICATES=2", f"RUNS={folder}", f"RUN={sys.executable}", "READY="]
     output = subprocess.run([*command, "--no-print-directory"], cwd=ROOT, capture_output=True, text=True, check=True)
     commands = [shlex.split(line) for line in output.stdout.splitlines()]
     assert [words[7] for words in commands] == ["0"] * 20 + ["1"] * 20
-    assert commands[0][3] == "mnist-q1-5000-cvae"
-    assert all("-5000-" in words[3] for words in commands[:5])
-    assert "hybrid" in commands[19][3]
+    assert commands[0][3] == "mnist-q1-5000-conditional"
+    assert all("-5000-" in words[3] for words in commands[:4])
+    assert ["cvae" in words[3] for words in commands[:20]] == [False] * 16 + [True] * 4
+    assert "Estimate for 40 runs" in output.stderr
     assert commands[0][-1] == str(folder)
     assert not folder.exists()
 

@@ -102,7 +102,8 @@ def download(name: str, filenames: Sequence[str]) -> list[Path]:
     )
     try:
         return [Path(path) for path in manager.download([known[filename] for filename in filenames])]
-    except _FAILURES as error:
+    # Google Drive's page about its quota, in place of the file, gives a ValueError.
+    except (*_FAILURES, ValueError) as error:
         raise OSError(
             f"cannot download {' and '.join(filenames)}; give a folder instead ({str(error)[:200]})"
         ) from None
