@@ -47,7 +47,6 @@ def make_trainer(
 
     Args:
         architecture: Plain options of `for_data`. "likelihood" sets both likelihoods, and "filters" asks for CNNs.
-            "pixel_mlp" has the options of a likelihood from coarse to fine for y's bits.
         **training: Options of the trainer. Its seed is the model's too.
     """
     class_name, variant, hybrid = METHODS[method]
@@ -55,10 +54,6 @@ def make_trainer(
     if likelihood := options.pop("likelihood", None):
         both = likelihood if isinstance(likelihood, str) else bcde_tf.Gaussian(**likelihood)
         options = {"x_likelihood": both, "y_likelihood": both} | options
-    if pixel_mlp := options.pop("pixel_mlp", None):
-        from bcde_tf.likelihoods.coarse_to_fine.bits import CoarseToFineBits
-
-        options["y_likelihood"] = CoarseToFineBits(**pixel_mlp)
     if filters := options.pop("filters", None):
         for side, array in (("x", data.x), ("y", data.y)):
             options[f"{side}_encoder"] = bcde_tf.conv_encoder(filters)
