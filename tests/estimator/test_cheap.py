@@ -21,6 +21,9 @@ def test_ridge_and_the_forest_predict_as_scikit_learn_does():
     np.testing.assert_allclose(learners.ridge(ROWS).predict(NEW), RidgeCV(learners.PENALTIES).fit(X, Y).predict(NEW))
     forest = ExtraTreesRegressor(10, min_samples_leaf=2, random_state=0).fit(X, Y)
     np.testing.assert_allclose(learners.as_forest(forest).predict(NEW), forest.predict(NEW), atol=1e-6)
+    second = ExtraTreesRegressor(10, random_state=1).fit(X, Y**2)
+    both = forest.predict(NEW) + second.predict(NEW)
+    np.testing.assert_allclose(learners.as_forest(forest, second).predict(NEW), both, atol=1e-5)
 
 
 def test_partial_least_squares_is_scikit_learns_at_some_number_of_components():

@@ -1,5 +1,6 @@
 """What a model file gives away of the rows that it was fitted to."""
 
+import dataclasses
 import io
 import zipfile
 
@@ -41,9 +42,19 @@ def test_no_stored_row_is_nearer_to_a_training_row_than_to_a_strangers(kind, tmp
         assert nearest[0] > 0.9 * nearest[1]
 
 
+def test_with_more_columns_than_rows_a_training_row_is_no_nearer_to_the_centres_span():
+    own, strangers = np.random.RandomState(0).randint(2, size=(2, 60, 200)).astype(float)
+    process = learners.process(learners.Rows(own, own[:, :5].sum(1, keepdims=True), np.ones(60)), 3, 300, 0)
+    centres = process.centres / process.projection
+    axes = np.linalg.svd(centres - centres.mean(0)).Vh[60:]
+    off_the_span = [np.linalg.norm((rows - centres.mean(0)) @ axes.T, axis=1).mean() for rows in (own, strangers)]
+    assert off_the_span[0] > 0.6 * off_the_span[1]
+
+
 def test_every_leaf_of_a_forest_is_a_mean_of_five_rows_or_more():
     x, y = np.random.RandomState(0).randn(2, 100, 3)
-    leaves = learners.forest(learners.Rows(x, y, np.ones(100)), 10, 0).predict_each_tree(x)[..., 0]
+    forest = learners.forest(learners.Rows(x, y, np.ones(100)), 10, 0)
+    leaves = dataclasses.replace(forest, stages=1).predict_each_tree(x)[..., 0]
     assert min(np.unique(tree, return_counts=True)[1].min() for tree in leaves.T) == 5
 
 

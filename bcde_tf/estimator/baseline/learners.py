@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -26,8 +27,8 @@ MAX_LENGTH_SCALES = 16
 SELECTED_FEATURES, LEADING_COMPONENTS = 8, 12
 LENGTH_SCALE_PRIOR = 1.5
 """The deviation of the length scales' logarithms around their mean."""
-KERNEL_ROWS, MAX_CENTRES, MAX_ROWS, MAX_RIDGE_ROWS = 250, 500, 4000, 20_000
-MAX_LEAVES = 2**11
+KERNEL_ROWS, MAX_ROWS, MAX_RIDGE_ROWS = 250, 4000, 20_000
+MAX_LEAVES, STAGES = 2**11, 3
 CELLS_A_SPLIT = 100_000
 """With few rows, a tree can afford to try most of very many features."""
 MAX_TARGETS = 32
@@ -63,7 +64,8 @@ def choose(features: int, targets: int, thoroughness: float, seed: int) -> dict[
     if targets > MAX_TARGETS:
         return learners
     learners["forest"] = functools.partial(forest, trees=round(20 + 60 * thoroughness), seed=seed)
-    a_process = functools.partial(process, iterations=round(8 + 17 * thoroughness), seed=seed)
+    iterations, centres = round(8 + 17 * thoroughness), round(300 + 600 * thoroughness)
+    a_process = functools.partial(process, iterations=iterations, count=centres, seed=seed)
     if features <= MAX_LENGTH_SCALES:
         return learners | {"process": a_process}
     return learners | {
@@ -149,18 +151,26 @@ def robust_line(rows: Rows) -> Linear:
 
 
 def forest(rows: Rows, trees: int, seed: int) -> Forest:
-    """Thresholds are drawn at random and each leaf is a mean of several rows, so no row can be read from it."""
+    """Thresholds are drawn at random and each leaf is a mean of several rows, so no row can be read from it.
+
+    Such leaves are too coarse for few rows, so each stage of trees learns what the stages before it leave.
+    """
     x, y, weights = rows.at_most(2 * MAX_ROWS)
     features, targets = x.shape[1], y.shape[1]
     leaf_size = max(MIN_ROWS_A_STORED_VALUE, round(len(x) * targets**0.5 / MAX_LEAVES))
     affordable = min(features, max(100, CELLS_A_SPLIT // len(x)))
     tried = min(features, max(round(0.6 * affordable), round(features**0.5), 2))
-    model = ExtraTreesRegressor(trees, min_samples_leaf=leaf_size, max_features=tried, random_state=seed)
-    return as_forest(model.fit(x, y if targets > 1 else y[:, 0], sample_weight=weights))
+    options = {"min_samples_leaf": leaf_size, "max_features": tried, "random_state": np.random.RandomState(seed)}
+    stages = []
+    for _ in range(STAGES):
+        model = ExtraTreesRegressor(math.ceil(trees / STAGES), **options)
+        stages.append(model.fit(x, y if targets > 1 else y[:, 0], sample_weight=weights))
+        y = y - model.predict(x).reshape(y.shape)
+    return as_forest(*stages)
 
 
-def as_forest(model: ExtraTreesRegressor) -> Forest:
-    trees = [each.tree_ for each in model.estimators_]
+def as_forest(*stages: ExtraTreesRegressor) -> Forest:
+    trees = [each.tree_ for model in stages for each in model.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
     children = []
     for root, tree in zip(roots, trees, strict=True):
@@ -174,11 +184,12 @@ def as_forest(model: ExtraTreesRegressor) -> Forest:
         feature=np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int32),
         threshold=np.concatenate([tree.threshold for tree in trees]),
         value=np.concatenate([tree.value[..., 0] for tree in trees]).astype(np.float32),
+        stages=len(stages),
     )
 
 
-def process(rows: Rows, iterations: int, seed: int, reduction: Reduction | None = None) -> Process:
-    """The kernel is fitted exactly to a few rows. Its mean is then regressed on all, through its centres (Nyström)."""
+def process(rows: Rows, iterations: int, count: int, seed: int, reduction: Reduction | None = None) -> Process:
+    """The kernel is fitted exactly to a few rows. Its mean is regressed on all, through `count` centres (Nyström)."""
     rows = rows.at_most(MAX_ROWS)
     projection = np.ones(rows.x.shape[1]) if reduction is None else reduction(rows)
     few = rows.at_most(KERNEL_ROWS)
@@ -186,7 +197,7 @@ def process(rows: Rows, iterations: int, seed: int, reduction: Reduction | None 
     projection = projection / length_scales
 
     points = project(rows.x, projection)
-    centres = _centres(points, np.random.default_rng(seed))
+    centres = _centres(points, count, np.random.default_rng(seed))
     cholesky = linalg.cholesky(matern(centres, centres) + 1e-10 * np.eye(len(centres)), lower=True)
     features = linalg.solve_triangular(cholesky, matern(centres, points), lower=True).T
     on_features = _as_linear(Ridge(noise, solver="cholesky").fit(features, rows.y, sample_weight=rows.weights))
@@ -218,12 +229,18 @@ def _fit_kernel(x: np.ndarray, y: np.ndarray, iterations: int) -> tuple[np.ndarr
     return np.array(length_scales), noise / variance
 
 
-def _centres(points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """Draws from the Gaussian with the points' mean and covariance. They are stored, so none may stand for a row."""
-    count = min(MAX_CENTRES, 3 * len(points))
+def _centres(points: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+    """Draws from a Gaussian that is spread like the points. They are stored, so none may stand for a row.
+
+    With more features than rows, the whole covariance would give away the rows' span. So only its first axes are kept.
+    """
     centre = points.mean(0)
-    shares = generator.standard_normal((count, len(points))) / np.sqrt(len(points))
-    return centre + shares @ (points - centre)
+    centred = (points - centre) / np.sqrt(len(points))
+    _, deviations, axes = np.linalg.svd(centred, full_matrices=False)
+    loadings, kept = deviations[:, None] * axes, len(points) // 3
+    shared = generator.standard_normal((count, len(loadings[:kept]))) @ loadings[:kept]
+    own = generator.standard_normal((count, len(centre))) * np.linalg.norm(loadings[kept:], axis=0)
+    return centre + shared + own
 
 
 def _forward_selection(rows: Rows) -> np.ndarray:

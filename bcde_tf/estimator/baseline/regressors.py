@@ -50,6 +50,7 @@ class Forest:
     Attributes:
         children: (nodes, 2), for x at most the threshold and above it. A leaf is both of its own children.
         value: Each node's mean, (nodes, columns).
+        stages: The trees fall into this many equal runs, whose means add up.
     """
 
     roots: np.ndarray
@@ -57,6 +58,7 @@ class Forest:
     feature: np.ndarray
     threshold: np.ndarray
     value: np.ndarray
+    stages: int = 1
 
     def __post_init__(self) -> None:
         """A file could name any node. With each child after its parent, every walk ends."""
@@ -69,9 +71,11 @@ class Forest:
         is_leaf = (self.children == nodes[:, None]).all(1)
         if not (is_split | is_leaf).all() or (self.feature < 0).any():
             raise ValueError("a tree's nodes are out of order")
+        if self.stages < 1 or len(self.roots) % self.stages:
+            raise ValueError("a tree belongs to no stage")
 
     def predict_each_tree(self, x: np.ndarray) -> np.ndarray:
-        """(rows, trees, columns). All rows walk down all trees together."""
+        """(rows, trees of a stage, columns), summed over the stages. All rows walk down all trees together."""
         cells, children = x.astype(np.float32).ravel(), self.children.ravel()
         row_starts = x.shape[1] * np.arange(len(x))[:, None]
         nodes = np.tile(self.roots, (len(x), 1))
@@ -79,7 +83,7 @@ class Forest:
             goes_right = cells.take(row_starts + self.feature.take(nodes)) > self.threshold.take(nodes)
             below = children.take(2 * nodes + goes_right)
             if np.array_equal(below, nodes):
-                return self.value[nodes].astype(np.float64)
+                return np.sum(np.split(self.value[nodes], self.stages, 1), 0, dtype=np.float64)
             nodes = below
 
     def predict(self, x: np.ndarray) -> np.ndarray:
