@@ -158,18 +158,17 @@ def best(cell: Cell) -> RunSettings:
 
 
 def _best_hybrid_on_mnist(cell: Cell) -> RunSettings:
-    """From the best trial with 5,000 pairs (docs/performance.md) to nearly the schedule of `fast` with 50,000."""
+    """The rules pass through the best trials with 5,000 and 50,000 pairs (docs/performance.md)."""
     decades = math.log10(cell.n_labeled / 5000)
     # Firm where the unpaired y teach most, and loose on the way from x to z1, which only pairs can teach.
     factors = {"": 1, "x_to_z2": 0.3, "z2_to_z1": 0.3, "y_to_z1": 2, "z1_to_y": 3}
-    strengths = {network: cell.tie_strength * factor ** (1 - decades) for network, factor in factors.items()}
     return {
-        "steps_per_epoch": round(700 + 550 * decades),
-        "learning_rate": round(3e-3 + 1e-3 * decades, 5),
-        "decay_fraction": round(0.8 - 0.2 * decades, 2),
-        "weight_decay": round(0.15 - 0.1 * decades, 3),
-        "kl_warmup_fraction": round(0.7 - 0.5 * decades, 2),
-        "tie_strength": {network: round(strength, 9) for network, strength in strengths.items()},
+        "steps_per_epoch": round(700 + 300 * decades),
+        "learning_rate": 3e-3,
+        "decay_fraction": 0.8,
+        "weight_decay": round(0.15 - 0.05 * decades, 3),
+        "kl_warmup_fraction": round(0.7 - 0.4 * decades, 2),
+        "tie_strength": {network: round(factor * cell.tie_strength, 9) for network, factor in factors.items()},
     }
 
 
