@@ -27,7 +27,7 @@ def test_help_imports_nothing_heavy():
 def test_train_evaluate_and_sample_an_npz(npz, tmp_path, capsys):
     result = python("-m", "bcde_tf", "train", npz, "--method=cvae", *SMALL, "--out", tmp_path / "run", "--json")
     path = json.loads(result.stdout)["model"]
-    assert [line.split(":")[0] for line in result.stderr.splitlines()] == ["Chosen from the data", "training"]
+    assert [line.split(":")[0] for line in result.stderr.splitlines()] == ["Chosen from the data", "Device", "training"]
     model, data = bcde_tf.load_model(path), binary_data()
     assert main(["evaluate", path, npz, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["loss"] == pytest.approx(-model.log_prob(data.x, data.y).mean())

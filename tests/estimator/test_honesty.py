@@ -118,10 +118,15 @@ def patients(count, seed):
     return np.c_[traits, dose], dose + effect + 0.1 * generator.randn(8 * count), np.arange(count).repeat(8)
 
 
+@pytest.mark.filterwarnings("ignore:A linear-Gaussian model wins")
 def test_new_subjects_are_covered_if_the_groups_are_named_and_else_the_report_says_so():
-    (x, y, groups), later = patients(30, 0), patients(200, 1)[:2]
-    named = fit(x, y, groups=groups)
-    assert (named.report_["judged"], coverage(named, *later) > 0.8) == ("new groups", True)
+    """The spread of 30 subjects is uncertain by an eighth, so the coverage is a mean over several samples."""
+    later, covered = patients(200, 1)[:2], []
+    for seed in (6, 5, 4, 3, 2, 0):
+        x, y, groups = patients(30, seed)
+        named = fit(x, y, groups=groups)
+        covered.append(coverage(named, *later))
+    assert (named.report_["judged"], np.mean(covered) > 0.85) == ("new groups", True)
     with pytest.warns(UserWarning, match="--group"):
         unnamed = fit(x, y)
     assert "--time" in str(unnamed.report_)

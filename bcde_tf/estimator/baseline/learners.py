@@ -29,6 +29,8 @@ LENGTH_SCALE_PRIOR = 1.5
 """The deviation of the length scales' logarithms around their mean."""
 KERNEL_ROWS, MAX_ROWS, MAX_RIDGE_ROWS = 250, 4000, 20_000
 MAX_LEAVES, STAGES = 2**11, 3
+ROWS_FOR_FINE_LEAVES = 200
+"""With this many for each feature, further stages of trees would learn only noise."""
 CELLS_A_SPLIT = 100_000
 """With few rows, a tree can afford to try most of very many features."""
 MAX_TARGETS = 32
@@ -161,9 +163,9 @@ def forest(rows: Rows, trees: int, seed: int) -> Forest:
     affordable = min(features, max(100, CELLS_A_SPLIT // len(x)))
     tried = min(features, max(round(0.6 * affordable), round(features**0.5), 2))
     options = {"min_samples_leaf": leaf_size, "max_features": tried, "random_state": np.random.RandomState(seed)}
-    stages = []
-    for _ in range(STAGES):
-        model = ExtraTreesRegressor(math.ceil(trees / STAGES), **options)
+    stages, count = [], STAGES if len(x) < ROWS_FOR_FINE_LEAVES * features else 1
+    for _ in range(count):
+        model = ExtraTreesRegressor(math.ceil(trees / count), **options)
         stages.append(model.fit(x, y if targets > 1 else y[:, 0], sample_weight=weights))
         y = y - model.predict(x).reshape(y.shape)
     return as_forest(*stages)
