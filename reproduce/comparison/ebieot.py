@@ -98,7 +98,7 @@ def ebieot(data: Split, seed: int) -> Fitted:
     covariance = np.cov(np.vstack([data.y, data.y_unlabeled]).T)
     rotations = np.eye(len(covariance)), np.linalg.eigh(covariance)[1]
     settings = itertools.product(COMPONENTS, rotations, WEIGHT_DECAYS)
-    return best((_stopped_early(data, *setting, seed) for setting in settings), data)
+    return best((_stopped_early(data, count, axes, decay, seed) for count, axes, decay in settings), data)
 
 
 def _stopped_early(data: Split, components: int, axes: np.ndarray, decay: float, seed: int) -> Fitted:

@@ -83,7 +83,7 @@ class Forest:
             goes_right = cells.take(row_starts + self.feature.take(nodes)) > self.threshold.take(nodes)
             below = children.take(2 * nodes + goes_right)
             if np.array_equal(below, nodes):
-                return np.sum(np.split(self.value[nodes], self.stages, 1), 0, dtype=np.float64)
+                return np.stack(np.split(self.value[nodes], self.stages, 1)).astype(np.float64).sum(0)
             nodes = below
 
     def predict(self, x: np.ndarray) -> np.ndarray:
