@@ -69,8 +69,7 @@ class Findings:
             return None
         wanted = without.candidate._replace(unpaired=True)
         twin = next(each.trial for each in reversed(self.bcdes) if each.candidate == wanted)
-        folds, rows = len(without.trial.members), len(without.trial.scores)
-        return Ablation(Trial(twin.members[:folds], twin.scores[:rows]), without.trial)
+        return Ablation(twin.on_the_folds_of(without.trial), without.trial)
 
     def _members(self) -> list[dict[str, Any]]:
         shares = iter(self.shares.tolist())

@@ -42,6 +42,9 @@ class Trial(NamedTuple):
     def loss(self) -> float:
         return -float(self.scores.mean())
 
+    def on_the_folds_of(self, shorter: "Trial") -> "Trial":
+        return self._replace(members=self.members[: len(shorter.members)], scores=self.scores[: len(shorter.scores)])
+
 
 class Blend(NamedTuple):
     """Trials that are mixed: in each fold, their members by these shares. `stretch` is as for a `Mixture`."""
@@ -130,9 +133,8 @@ class CrossValidation:
 
     def may_add_to(self, baseline: Trial, trial: Trial) -> bool:
         """Whether a little of the trial may improve the baseline by either score, on the folds that it has."""
-        rows = len(trial.scores)
-        weights = self.weights[self.left_out[:rows]]
-        baseline = Trial(baseline.members[: len(trial.members)], baseline.scores[:rows])
+        weights = self.weights[self.left_out[: len(trial.scores)]]
+        baseline = baseline.on_the_folds_of(trial)
         mixed = special.logsumexp([baseline.scores, trial.scores], 0, b=TRIAL_SHARES[:, None])
         if _may_exceed((mixed - baseline.scores) * weights / weights.mean(), LEAST_GAIN_IN_NATS):
             return True

@@ -50,18 +50,19 @@ def predict(scores: tf.Tensor, slopes: tf.Tensor, left_out: bool) -> tf.Tensor:
 def fit(x: np.ndarray, y: np.ndarray) -> Regression:
     # With as many axes as rows, the stored axes would span the training rows themselves.
     count = max(1, min(components(x.shape[1]), len(x) // 3))
-    directions, singular_values, axes = randomized_svd(x - x.mean(0), count, random_state=0)
-    y_mean = y.mean(0)
-    penalties = _best_penalties(directions, np.square(singular_values), y - y_mean)
+    x_mean, y_mean = x.mean(0), y.mean(0)
+    y = y - y_mean
+    directions, singular_values, axes = randomized_svd(x - x_mean, count, random_state=0)
+    penalties = _best_penalties(directions, np.square(singular_values), y)
 
     scores = directions * singular_values
     slopes = np.zeros((FOLDS, components(x.shape[1]), y.shape[1]), np.float32)
     fold_of_row = _fold_of(x @ axes.T).numpy()
     for fold in range(FOLDS):
         train = fold_of_row != fold
-        slopes[fold, :count] = _ridge(scores[train], y[train] - y_mean, penalties * (FOLDS - 1) / FOLDS)
+        slopes[fold, :count] = _ridge(scores[train], y[train], penalties * (FOLDS - 1) / FOLDS)
     all_axes = np.pad(axes.T, [(0, 0), (0, slopes.shape[1] - count)])
-    return Regression(all_axes, slopes, y_mean - x.mean(0) @ all_axes @ slopes.mean(0))
+    return Regression(all_axes, slopes, y_mean - x_mean @ all_axes @ slopes.mean(0))
 
 
 def _fold_of(scores: tf.Tensor) -> tf.Tensor:

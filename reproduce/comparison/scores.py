@@ -20,8 +20,6 @@ FORMAT_VERSION = 2
 FILE = "compare.jsonl"
 DATA = "compare-data"
 OURS = "cheap", "estimator"
-CHEAP_EFFORT = 0.09
-"""Just under the least at which the estimator trains BCDEs."""
 
 
 def estimator(data: Split, seed: int, **options: Any) -> Fitted:
@@ -44,7 +42,7 @@ def estimator_on_table(data: Table, seed: int, **options: Any) -> Percentiles:
 
 WIDE_METHODS: dict[str, Callable[[Split, int], Fitted]] = {
     "estimator": estimator,
-    "cheap": functools.partial(estimator, effort=CHEAP_EFFORT),
+    "cheap": functools.partial(estimator, effort=sets.LOW_EFFORT),
     "ridge": baselines.ridge,
     "mixture": baselines.mixture,
     "ebieot": ebieot.ebieot,
@@ -53,7 +51,7 @@ WIDE_METHODS: dict[str, Callable[[Split, int], Fitted]] = {
 }
 TABLE_METHODS: dict[str, Callable[[Table, int], Percentiles]] = {
     "estimator": estimator_on_table,
-    "cheap": functools.partial(estimator_on_table, effort=CHEAP_EFFORT),
+    "cheap": functools.partial(estimator_on_table, effort=sets.LOW_EFFORT),
     "ridge": regressors.ridge,
     "process": regressors.process,
     "forest": regressors.forest,

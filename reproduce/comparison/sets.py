@@ -40,6 +40,8 @@ SETS = WIDE | TABLES | UNSEEN | SHIFTED
 LEVELS = (0.05, 0.95)
 PERCENTILES = np.arange(1, 100) / 100
 TABLE_PAIRS, PATIENTS, DAYS, LATER_DAYS = 200, 30, 365, 240
+LOW_EFFORT = 0.09
+"""Just under the least at which the estimator trains BCDEs."""
 Pairs = tuple[np.ndarray, np.ndarray]
 
 

@@ -18,6 +18,7 @@ import pandas as pd
 import bcde_tf
 from bcde_tf import files
 from bcde_tf.runtime import start_tensorflow
+from reproduce.comparison.sets import LOW_EFFORT
 from reproduce.markdown import markdown_grid
 from reproduce.measuring import timed
 from reproduce.running import machine
@@ -28,7 +29,7 @@ TURNS, SHORT_TURNS = {"table": 2, "wide": 1}, 5
 CASES = {"table": "10 → 1", "wide": "32 → 32"}
 METHODS = {
     "ours": "Ours",
-    "ours_low_effort": f"Ours, `effort={timed.LOW_EFFORT}`",
+    "ours_low_effort": f"Ours, `effort={LOW_EFFORT}`",
     "ridge": "Ridge",
     "process": "Gaussian process",
     "forest": "Quantile forest",
@@ -101,7 +102,7 @@ def growth() -> dict[str, list[float]]:
     for name, size in SIZES.items():
         x, y = timed.table(*size)
         tables = x, x.mask(np.random.default_rng(0).random(x.shape) < 0.05)
-        estimator = bcde_tf.DensityEstimator(effort=timed.LOW_EFFORT, verbose=False)
+        estimator = bcde_tf.DensityEstimator(effort=LOW_EFFORT, verbose=False)
         found[name] = [timed.seconds(functools.partial(estimator.fit, each, y)) for each in tables]
     return found
 
@@ -139,7 +140,7 @@ def _others(result: dict[str, Any]) -> str:
         errors = "{typical:.1%} and {largest:.1%}".format(**result["quantile_errors"][case])
         lines.append([f"Error of a quantile, {sizes}: root mean square and largest", errors])
     for name, pair in result["growth"].items():
-        title = f"A fit with `effort={timed.LOW_EFFORT}`, {name}: no blanks, and 5%"
+        title = f"A fit with `effort={LOW_EFFORT}`, {name}: no blanks, and 5%"
         lines.append([title, "{:.1f} and {:.1f} s".format(*pair)])
     return markdown_grid(lines)
 

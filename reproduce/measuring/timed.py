@@ -15,10 +15,9 @@ from sklearn import datasets
 import bcde_tf
 from bcde_tf.runtime import start_tensorflow
 from reproduce.comparison import regressors
-from reproduce.comparison.sets import PERCENTILES, Percentiles, Table, crps
+from reproduce.comparison.sets import LOW_EFFORT, PERCENTILES, Percentiles, Table, crps
 
 PAIRS, ROWS, SCORED_ROWS = 200, 10_000, 500
-LOW_EFFORT = 0.09
 EFFORTS = {"ours": 1.0, "ours_low_effort": LOW_EFFORT}
 
 

@@ -39,11 +39,6 @@ class Cell:
         return METHODS[self.method].hybrid
 
     @property
-    def column(self) -> tuple[str, str, int, str]:
-        """What the cells that compare methods have in common."""
-        return self.source, self.task, self.n_labeled, self.shift
-
-    @property
     def name(self) -> str:
         shift = "" if self.shift == "none" else f"-{self.shift}"
         tie = f"-tie{self.tie_strength:g}" if self.hybrid else ""

@@ -163,11 +163,13 @@ def forest(rows: Rows, trees: int, seed: int) -> Forest:
     affordable = min(features, max(100, CELLS_A_SPLIT // len(x)))
     tried = min(features, max(round(0.6 * affordable), round(features**0.5), 2))
     options = {"min_samples_leaf": leaf_size, "max_features": tried, "random_state": np.random.RandomState(seed)}
-    stages, count = [], STAGES if len(x) < ROWS_FOR_FINE_LEAVES * features else 1
+    count = STAGES if len(x) < ROWS_FOR_FINE_LEAVES * features else 1
+    stages: list[ExtraTreesRegressor] = []
     for _ in range(count):
+        if stages:
+            y = y - stages[-1].predict(x).reshape(y.shape)
         model = ExtraTreesRegressor(math.ceil(trees / count), **options)
         stages.append(model.fit(x, y if targets > 1 else y[:, 0], sample_weight=weights))
-        y = y - model.predict(x).reshape(y.shape)
     return as_forest(*stages)
 
 
